@@ -23,16 +23,6 @@ void atdb_say_left_out(const char *file, uint64_t count, const char *what)
     atdb_say(stderr, "atdb: %s: left out %llu: %s", file, (unsigned long long)count, what);
 }
 
-atdb_phrase atdb_phrase_of(const char *format, ...)
-{
-    atdb_phrase phrase;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(phrase.text, sizeof phrase.text, format, args);
-    va_end(args);
-    return phrase;
-}
-
 atdb_phrase atdb_phrase_count(uint64_t count, const char *noun)
 {
     return atdb_phrase_of("%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
@@ -59,26 +49,6 @@ atdb_phrase atdb_phrase_speedup(uint64_t default_time_ns, uint64_t time_ns)
     if (!default_time_ns || !time_ns)
         return (atdb_phrase){"-"};
     return atdb_phrase_of("%.2fx", (double)default_time_ns / (double)time_ns);
-}
-
-atdb_phrase atdb_phrase_versions(atdb_versions versions)
-{
-    char number[32];
-    atdb_version_describe(versions.cublaslt, number, sizeof number);
-    atdb_phrase phrase = atdb_phrase_of("cuBLASLt %s", versions.cublaslt ? number : "missing");
-    atdb_version_describe(versions.cudnn, number, sizeof number);
-    if (versions.cudnn)
-        atdb_append(phrase.text, sizeof phrase.text, ", cuDNN %s", number);
-    if (versions.cuda_major && versions.cuda_major != versions.cublaslt / 10000)
-        atdb_append(phrase.text, sizeof phrase.text, ", CUDA %" PRIu32, versions.cuda_major);
-    return phrase;
-}
-
-atdb_phrase atdb_phrase_problem(const atdb_problem *problem)
-{
-    atdb_phrase phrase;
-    atdb_problem_describe(problem, phrase.text, sizeof phrase.text);
-    return phrase;
 }
 
 void atdb_line_set(atdb_line *line, const char *key, json_t *value)

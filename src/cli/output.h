@@ -5,7 +5,7 @@
 
 #include "formats/list.h"
 #include "problem/candidate.h"
-#include "problem/names.h"
+#include "record/phrase.h"
 
 /* Prints one line, and its line end. */
 void atdb_say(FILE *stream, const char *format, ...) ATDB_PRINTF(2, 3);
@@ -13,17 +13,10 @@ void atdb_say(FILE *stream, const char *format, ...) ATDB_PRINTF(2, 3);
 /* To standard error; see formats/omissions.h. */
 void atdb_say_left_out(const char *file, uint64_t count, const char *what);
 
-typedef struct atdb_phrase {
-    char text[ATDB_DESCRIPTION_BYTES];
-} atdb_phrase;
-
-atdb_phrase atdb_phrase_of(const char *format, ...) ATDB_PRINTF(1, 2);
 atdb_phrase atdb_phrase_count(uint64_t count, const char *noun); /* "1 record", "2 records" */
 atdb_phrase atdb_phrase_time(uint64_t ns);                       /* "41.3 us"; "-" for 0 */
 atdb_phrase atdb_phrase_bytes(uint64_t bytes);                   /* "32 MiB" */
 atdb_phrase atdb_phrase_speedup(uint64_t default_time_ns, uint64_t time_ns); /* "1.05x", or "-" */
-atdb_phrase atdb_phrase_versions(atdb_versions versions); /* "cuBLASLt 13.1.0, cuDNN 9.19.0" */
-atdb_phrase atdb_phrase_problem(const atdb_problem *problem);
 
 /* A JSON object being built. Begins zeroed; running out of memory shows only when it is printed. */
 typedef struct atdb_line {

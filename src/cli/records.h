@@ -5,14 +5,6 @@
 #include "cli/output.h"
 #include "record/record.h"
 
-/* What a key is about, in a line. `record` adds to that, and may be NULL. */
-atdb_phrase atdb_phrase_subject(const Atdb__Problem *problem, const Atdb__Record *record);
-
-/* Its library versions or, for a foreign entry, its format. */
-atdb_phrase atdb_phrase_libraries(const Atdb__Problem *problem, const Atdb__Versions *versions);
-
-atdb_phrase atdb_phrase_recipe(const Atdb__Recipe *recipe); /* "-" for NULL */
-
 /* As atdb_line_of_problem(), for any kind of key. `hash` and `versions` may be NULL. */
 atdb_line atdb_line_of_subject(const char *device, const char *hash, const Atdb__Problem *problem,
                                const Atdb__Versions *versions);

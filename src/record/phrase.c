@@ -1,0 +1,117 @@
+#include "record/phrase.h"
+
+#include "record/ban.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { KEY_PREVIEW_BYTES = 80 };
+
+atdb_phrase atdb_phrase_of(const char *format, ...)
+{
+    atdb_phrase phrase;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, args);
+    va_end(args);
+    return phrase;
+}
+
+atdb_phrase atdb_phrase_versions(atdb_versions versions)
+{
+    char number[32];
+    atdb_version_describe(versions.cublaslt, number, sizeof number);
+    atdb_phrase phrase = atdb_phrase_of("cuBLASLt %s", versions.cublaslt ? number : "missing");
+    atdb_version_describe(versions.cudnn, number, sizeof number);
+    if (versions.cudnn)
+        atdb_append(phrase.text, sizeof phrase.text, ", cuDNN %s", number);
+    if (versions.cuda_major && versions.cuda_major != versions.cublaslt / 10000)
+        atdb_append(phrase.text, sizeof phrase.text, ", CUDA %" PRIu32, versions.cuda_major);
+    return phrase;
+}
+
+atdb_phrase atdb_phrase_problem(const atdb_problem *problem)
+{
+    atdb_phrase phrase;
+    atdb_problem_describe(problem, phrase.text, sizeof phrase.text);
+    return phrase;
+}
+
+atdb_phrase atdb_phrase_recipe(const Atdb__Recipe *recipe)
+{
+    atdb_phrase phrase = {"-"};
+    const atdb_recipe plain = atdb_recipe_decode(recipe);
+    if (recipe)
+        atdb_recipe_describe(&plain, phrase.text, sizeof phrase.text);
+    return phrase;
+}
+
+atdb_phrase atdb_phrase_engine(const Atdb__PlanKey *plan)
+{
+    Atdb__Recipe recipe = ATDB__RECIPE__INIT;
+    recipe.kind_case = ATDB__RECIPE__KIND_ENGINE;
+    recipe.engine = plan->engine;
+    return atdb_phrase_recipe(plan->engine ? &recipe : NULL);
+}
+
+/* A peer's key may be binary or pages long, so this is the start of what can be read of it. */
+atdb_phrase atdb_phrase_foreign_key(const Atdb__ForeignKey *foreign)
+{
+    atdb_phrase phrase = {""};
+    size_t length = 0;
+    size_t at = 0;
+    for (; at < foreign->key.len && length < KEY_PREVIEW_BYTES; at++) {
+        bool visible = isgraph(foreign->key.data[at]);
+        if (visible || (length && phrase.text[length - 1] != ' '))
+            phrase.text[length++] = (char)(visible ? foreign->key.data[at] : ' ');
+    }
+    if (at < foreign->key.len)
+        atdb_append(phrase.text, sizeof phrase.text, "...");
+    return phrase;
+}
+
+static atdb_phrase phrase_ban(const Atdb__DenyKey *key, const char *reason)
+{
+    atdb_phrase phrase;
+    const atdb_ban ban = atdb_ban_of_key(key, (atdb_versions){0}, reason);
+    atdb_ban_describe(&ban, phrase.text, sizeof phrase.text);
+    if (*reason)
+        atdb_append(phrase.text, sizeof phrase.text, ": %s", reason);
+    return phrase;
+}
+
+atdb_phrase atdb_phrase_subject(const Atdb__Problem *problem, const Atdb__Record *record)
+{
+    atdb_problem plain;
+    Atdb__Record__BodyCase body = record ? record->body_case : ATDB__RECORD__BODY__NOT_SET;
+    switch (problem->kind_case) {
+    case ATDB__PROBLEM__KIND_PLAN:
+        return atdb_phrase_of("%s, captured and not verified",
+                              atdb_phrase_engine(problem->plan).text);
+    case ATDB__PROBLEM__KIND_FOREIGN:
+        return atdb_phrase_foreign_key(problem->foreign);
+    case ATDB__PROBLEM__KIND_DENY:
+        return phrase_ban(problem->deny,
+                          body == ATDB__RECORD__BODY_DENY ? record->deny->reason : "");
+    case ATDB__PROBLEM__KIND_ALIAS:
+        return atdb_phrase_of("another name for %s", body == ATDB__RECORD__BODY_ALIAS
+                                                         ? record->alias->device
+                                                         : "a device");
+    default:
+        return atdb_problem_decode(problem, &plain, NULL) == ATDB_OK ? atdb_phrase_problem(&plain)
+                                                                     : (atdb_phrase){"-"};
+    }
+}
+
+atdb_phrase atdb_phrase_libraries(const Atdb__Problem *problem, const Atdb__Versions *versions)
+{
+    if (problem->kind_case == ATDB__PROBLEM__KIND_FOREIGN)
+        return atdb_phrase_of("%s %s%s%.60s%s", problem->foreign->format, problem->foreign->layout,
+                              *problem->foreign->scope ? " " : "", problem->foreign->scope,
+                              strlen(problem->foreign->scope) > 60 ? "..." : "");
+    return versions && versions->cublaslt ? atdb_phrase_versions(atdb_versions_decode(versions))
+                                          : (atdb_phrase){"-"};
+}
