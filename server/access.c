@@ -88,7 +88,8 @@ static atdb_status load_tokens(const char *path, atdb_arena *arena, atdb_access 
         return atdb_fail(err, ATDB_ERR_IO, "the token file %s: %s", path, strerror(errno));
     struct stat info;
     if (fstat(fileno(file), &info) == 0 && (info.st_mode & S_IROTH))
-        atdb_log(ATDB_WARNING, "every user can read the token file %s; chmod o-r it", path);
+        atdb_log(ATDB_WARNING, "secret_readable",
+                 "every user can read the token file %s; chmod o-r it", path);
     atdb_status status = ATDB_OK;
     char *line = NULL;
     size_t capacity = 0;

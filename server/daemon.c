@@ -31,7 +31,7 @@ static atdb_status open_state(atdb_daemon *daemon, const atdb_options *options, 
     ATDB_TRY(atdb_fleet_open(daemon, &daemon->fleet, err));
     ATDB_TRY(atdb_spool_prepare(options->db, &daemon->spool, err));
     if (atdb_import_resume(daemon->store, &daemon->spool, err) != ATDB_OK)
-        atdb_log(ATDB_ERROR, "%s", err->message);
+        atdb_log(ATDB_ERROR, "import_failed", "%s", err->message);
     ATDB_TRY(atdb_inventory_new(options, stop_fd, &daemon->inventory, err));
     ATDB_TRY(atdb_queue_open(daemon->store, &daemon->queue, err));
     ATDB_TRY(
@@ -76,7 +76,8 @@ static atdb_status start_serving(atdb_daemon *daemon, const atdb_repeated *addre
     for (size_t i = 0; i < addresses->count; i++)
         ATDB_TRY(bind_address(daemon, addresses->values[i], err));
     for (size_t i = 0; i < daemon->server_count; i++) {
-        atdb_log(ATDB_INFO, "listening on %s", atdb_http_listener(daemon->servers[i])->endpoint);
+        atdb_log(ATDB_INFO, "listening", "listening on %s",
+                 atdb_http_listener(daemon->servers[i])->endpoint);
         ATDB_TRY(atdb_http_start(daemon->servers[i], err));
     }
     return ATDB_OK;
@@ -152,13 +153,13 @@ atdb_status atdb_daemon_run(const atdb_options *options, int stop_fd, atdb_error
     if (status == ATDB_OK)
         status = start_serving(&daemon, &options->listen, err);
     if (status == ATDB_OK) {
-        atdb_log(ATDB_INFO, "autotuned " ATDB_VERSION " is ready, with its store in %s",
+        atdb_log(ATDB_INFO, "ready", "autotuned " ATDB_VERSION " is ready, with its store in %s",
                  options->db);
         atdb_inventory_probe(daemon.inventory);
         atdb_queue_place_saved(daemon.queue, daemon.inventory);
         atdb_runners_cover(daemon.runners);
         tick_until_stopped(&daemon, stop_fd);
-        atdb_log(ATDB_INFO, "stopping");
+        atdb_log(ATDB_INFO, "stopping", "stopping");
     }
     stop(&daemon);
     return status;

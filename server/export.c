@@ -179,8 +179,8 @@ atdb_status atdb_export(atdb_store *store, const atdb_export_terms *terms, atdb_
     if (fflush(writing->file) != 0 || ferror(writing->file))
         return atdb_fail(err, ATDB_ERR_IO, "writing the export: %s", strerror(errno));
     if (s.damaged)
-        atdb_log(ATDB_ERROR, "an export left out %" PRIu64 " records that fail their checksums",
-                 s.damaged);
+        atdb_log(ATDB_ERROR, "damage",
+                 "an export left out %" PRIu64 " records that fail their checksums", s.damaged);
     atdb_omit(&writing->omitted, s.damaged, "records that fail their checksums");
     atdb_omit(&writing->omitted, s.bans_left_out,
               "bans, which the filter does not pass; --kind deny exports them");

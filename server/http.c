@@ -3,6 +3,7 @@
  * queued in between, so a refusal usually waits for the end. */
 #include "server/http.h"
 
+#include "problem/clock.h"
 #include "server/routes.h"
 #include "server/site.h"
 
@@ -32,7 +33,7 @@ typedef struct exchange {
     struct MHD_Connection *connection;
     atdb_errand errand;
     atdb_error refusal; /* its status stays ATDB_OK until something is wrong */
-    uint64_t discarded_bytes;
+    uint64_t discarded_bytes, began_ns;
 } exchange;
 
 static const char *header(const exchange *x, const char *name)
@@ -147,6 +148,9 @@ static enum MHD_Result send_reply(exchange *x)
                : reply->code < 500 ? ATDB_REPLIES_4XX
                                    : ATDB_REPLIES_5XX,
                1);
+    if (x->request.route && x->request.route->handle == atdb_handle_lookup)
+        atdb_count_latency(&x->request.daemon->metrics.lookup_latencies,
+                           atdb_clock_ns(CLOCK_MONOTONIC) - x->began_ns);
     enum MHD_Result result = MHD_queue_response(x->connection, reply->code, response);
     MHD_destroy_response(response);
     return result;
@@ -218,7 +222,7 @@ static enum MHD_Result begin(const atdb_http *server, struct MHD_Connection *con
     exchange *x = malloc(sizeof *x);
     if (!x)
         return MHD_NO;
-    *x = (exchange){.connection = connection};
+    *x = (exchange){.connection = connection, .began_ns = atdb_clock_ns(CLOCK_MONOTONIC)};
     *state = x;
     server->daemon->requests_in_flight++;
     server->daemon->requests_begun++;

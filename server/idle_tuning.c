@@ -207,7 +207,7 @@ bool atdb_idle_tuning_tick(atdb_idle_tuning *tuning)
     if (!tuning->job)
         atdb_arena_free(&tuning->arena);
     if (status != ATDB_OK) {
-        atdb_log(ATDB_WARNING, "tuning misses: %s", err.message);
+        atdb_log(ATDB_WARNING, "idle_tuning_failed", "tuning misses: %s", err.message);
         tuning->retry_ms = now_ms + RETRY_MS;
         tuning->worth_a_look = true;
     }

@@ -115,7 +115,7 @@ static atdb_status merge_kept(atdb_store *store, const atdb_path *spool, atdb_sp
         return atdb_fail(err, ATDB_ERR_IO,
                          "%s; the import is saved, and goes on at the next import or restart",
                          err->message);
-    atdb_log(ATDB_INFO,
+    atdb_log(ATDB_INFO, "imported",
              "imported %" PRIu64 " records: %" PRIu64 " added, %" PRIu64 " replaced, %" PRIu64
              " kept",
              summary->records, summary->added, summary->replaced, summary->kept);
@@ -129,12 +129,13 @@ atdb_status atdb_import_resume(atdb_store *store, const atdb_path *spool, atdb_e
     atdb_status status = atdb_spool_open_kept(spool, &file, err);
     if (status != ATDB_OK)
         return status == ATDB_MISS ? ATDB_OK : status;
-    atdb_log(ATDB_INFO, "finishing an interrupted import");
+    atdb_log(ATDB_INFO, "import_resumed", "finishing an interrupted import");
     status = run_pass(store, &file, NULL, &summary, err); /* it may have been damaged since */
     if (status == ATDB_OK) {
         status = merge_kept(store, spool, &file, &summary, err);
     } else if (status == ATDB_ERR_DAMAGED || status == ATDB_ERR_INVALID) {
-        atdb_log(ATDB_ERROR, "giving up the interrupted import; import it again: %s", err->message);
+        atdb_log(ATDB_ERROR, "import_failed",
+                 "giving up the interrupted import; import it again: %s", err->message);
         status = atdb_spool_drop_kept(spool, err);
     }
     atdb_spool_close(&file);

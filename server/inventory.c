@@ -5,6 +5,7 @@
 #include "record/convert.h"
 #include "server/limits.h"
 #include "server/log.h"
+#include "server/worker_log.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -32,6 +33,7 @@ typedef struct probed_set {
 struct atdb_inventory {
     const atdb_options *options;
     int stop_fd;
+    atdb_worker_log worker_log;
     struct timespec await_until;
     probed_set configured[ATDB_MAX_REPEATS];
     atomic_bool ready;
@@ -57,7 +59,7 @@ atdb_status atdb_inventory_new(const atdb_options *options, int stop_fd, atdb_in
     clock_gettime(CLOCK_MONOTONIC, &inventory->await_until);
     inventory->await_until.tv_sec += AWAIT_S;
     *out = inventory;
-    return ATDB_OK;
+    return options->gpus ? atdb_worker_log_start(&inventory->worker_log, err) : ATDB_OK;
 }
 
 static void free_requested(probed_set *probed)
@@ -76,6 +78,7 @@ void atdb_inventory_free(atdb_inventory *inventory)
         older = probed->older;
         free_requested(probed);
     }
+    atdb_worker_log_stop(&inventory->worker_log);
     free(inventory);
 }
 
@@ -117,7 +120,8 @@ static void probe(atdb_inventory *inventory, const char *libs, probed_set *out)
     out->arena = ATDB_ARENA(PROBE_ARENA_BYTES);
     out->set.worker = (atdb_worker_config){.program = inventory->options->worker,
                                            .libs = atdb_arena_strdup(&out->arena, libs),
-                                           .cancel_fd = &inventory->stop_fd};
+                                           .cancel_fd = &inventory->stop_fd,
+                                           .output_fd = inventory->worker_log.fd};
     if (!out->set.worker.libs) {
         out->set.worker.libs = "";
         out->set.trouble = "out of memory";
@@ -137,11 +141,11 @@ static void log_set(const atdb_library_set *set)
     const char *name = *set->worker.libs ? set->worker.libs : "the system's libraries";
     atdb_versions_append(versions, sizeof versions, &set->versions);
     for (size_t i = 0; i < set->gpu_count; i++)
-        atdb_log(ATDB_INFO, "can tune on GPU %" PRIu32 ", %s, with %s from %s",
+        atdb_log(ATDB_INFO, "gpu_found", "can tune on GPU %" PRIu32 ", %s, with %s from %s",
                  set->gpus[i]->ordinal, set->gpus[i]->device, versions, name);
     if (*set->trouble)
-        atdb_log(ATDB_WARNING, "%s with %s: %s", set->gpu_count ? "trouble" : "cannot tune", name,
-                 set->trouble);
+        atdb_log(ATDB_WARNING, "gpu_unusable", "%s with %s: %s",
+                 set->gpu_count ? "trouble" : "cannot tune", name, set->trouble);
 }
 
 void atdb_inventory_probe(atdb_inventory *inventory)
@@ -160,7 +164,8 @@ void atdb_inventory_probe(atdb_inventory *inventory)
 
     uint64_t named = inventory->options->gpus == ATDB_ALL_GPUS ? 0 : inventory->options->gpus;
     for (uint64_t left = named & ~atdb_inventory_gpus(inventory, NULL); left; left &= left - 1)
-        atdb_log(ATDB_WARNING, "--gpus names GPU %d, which was not found", __builtin_ctzll(left));
+        atdb_log(ATDB_WARNING, "gpu_unusable", "--gpus names GPU %d, which was not found",
+                 __builtin_ctzll(left));
 }
 
 const atdb_library_set *atdb_inventory_sets(const atdb_inventory *inventory)

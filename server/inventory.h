@@ -19,7 +19,7 @@ typedef struct atdb_library_set {
 
 typedef struct atdb_inventory atdb_inventory;
 
-/* Borrows the options. Probes end early once `stop_fd` is readable. */
+/* Borrows the options. Probes end early once `stop_fd` is readable. Free it even on failure. */
 atdb_status atdb_inventory_new(const atdb_options *options, int stop_fd, atdb_inventory **out,
                                atdb_error *err);
 void atdb_inventory_free(atdb_inventory *inventory);

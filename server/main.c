@@ -15,10 +15,9 @@ enum { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 /* How a mapped file reports that it was cut short, or that its disk failed. */
 static void on_bus_error(int number)
 {
-    static const char text[] = "autotuned: the store's file was cut short or its disk failed while "
-                               "in use; check it with `atdb verify --db DIR`\n";
     (void)number;
-    (void)!write(STDERR_FILENO, text, sizeof text - 1);
+    atdb_log_last_words("damage", "the store's file was cut short or its disk failed while in use; "
+                                  "check it with `atdb verify --db DIR`");
     _exit(EXIT_FAILED);
 }
 
@@ -55,12 +54,13 @@ static int open_stop_fd(void)
 static int serve(const atdb_options *options)
 {
     atdb_error err;
+    atdb_log_use_json(options->log_json);
     prepare_process();
     int stop_fd = open_stop_fd();
     atdb_status status = stop_fd < 0 ? atdb_fail(&err, ATDB_ERR_IO, "signalfd: %s", strerror(errno))
                                      : atdb_daemon_run(options, stop_fd, &err);
     if (status != ATDB_OK)
-        atdb_log(ATDB_ERROR, "%s", err.message);
+        atdb_log(ATDB_ERROR, "start_failed", "%s", err.message);
     return status == ATDB_OK ? EXIT_OK : EXIT_FAILED;
 }
 

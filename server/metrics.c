@@ -52,6 +52,21 @@ static void print_lookups(const atdb_metrics *metrics, FILE *to)
     }
 }
 
+static void print_latencies(const char *name, const char *help, const atdb_latencies *latencies,
+                            FILE *to)
+{
+    uint64_t count = 0;
+    print_family(name, "histogram", help, to);
+    for (int i = 0; i < ATDB_LATENCY_BUCKETS - 1; i++) {
+        count += latencies->buckets[i];
+        fprintf(to, "atdb_%s_bucket{le=\"%.7g\"} %" PRIu64 "\n", name, (4 << i) / 1e6, count);
+    }
+    count += latencies->buckets[ATDB_LATENCY_BUCKETS - 1];
+    fprintf(to, "atdb_%s_bucket{le=\"+Inf\"} %" PRIu64 "\n", name, count);
+    fprintf(to, "atdb_%s_sum %.9f\n", name, (double)latencies->sum_ns / 1e9);
+    fprintf(to, "atdb_%s_count %" PRIu64 "\n", name, count);
+}
+
 static void print_gauge(const char *name, const char *help, uint64_t value, FILE *to)
 {
     print_family(name, "gauge", help, to);
@@ -65,14 +80,16 @@ static void print_fleet(const atdb_fleet_gauges *fleet, FILE *to)
     print_gauge("fleet_behind_records", "Entries of the fleet's log yet to be read.", fleet->behind,
                 to);
     print_gauge("fleet_unsent_records", "Changes yet to be published.", fleet->unsent, to);
-    print_family("fleet_lag_seconds", "gauge",
-                 "Since the store last had all of the fleet's records.", to);
-    fprintf(to, "atdb_fleet_lag_seconds %.3f\n", (double)fleet->lag_ms / 1000);
 }
 
 void atdb_metrics_print(const atdb_metrics *metrics, const atdb_gauges *gauges, FILE *to)
 {
+    print_family("build_info", "gauge", "The daemon's release.", to);
+    fputs("atdb_build_info{version=\"" ATDB_VERSION "\"} 1\n", to);
     print_lookups(metrics, to);
+    print_latencies("lookup_duration_seconds",
+                    "From a lookup request's headers until its reply is ready.",
+                    &metrics->lookup_latencies, to);
     for (int i = 0; i < ATDB_COUNTERS; i++) {
         uint64_t value = metrics->counters[i];
         if (counters[i].help)
@@ -85,9 +102,13 @@ void atdb_metrics_print(const atdb_metrics *metrics, const atdb_gauges *gauges, 
     }
     print_gauge("records", "Live records in the store.", gauges->records, to);
     print_gauge("store_bytes", "Bytes of the store's file in use.", gauges->store_bytes, to);
+    print_gauge("store_cap_bytes", "The most that records may take.", gauges->store_cap_bytes, to);
     print_gauge("gpus", "GPUs that the daemon tunes on.", gauges->gpus, to);
     print_gauge("tasks_queued", "Problems waiting for a GPU.", gauges->tasks_queued, to);
     print_gauge("tasks_running", "Problems being tuned.", gauges->tasks_running, to);
     if (gauges->fleet.member)
         print_fleet(&gauges->fleet, to);
+    print_family("fleet_lag_seconds", "gauge",
+                 "Since the store last had all of the fleet's records.", to);
+    fprintf(to, "atdb_fleet_lag_seconds %.3f\n", (double)gauges->fleet.lag_ms / 1000);
 }

@@ -72,6 +72,14 @@ static atdb_status set_on_or_off(void *field, const char *value, atdb_error *err
     return ATDB_OK;
 }
 
+static atdb_status set_log_format(void *field, const char *value, atdb_error *err)
+{
+    *(bool *)field = strcmp(value, "json") == 0;
+    if (!*(bool *)field && strcmp(value, "text") != 0)
+        return atdb_fail(err, ATDB_ERR_INVALID, "'%.64s' is neither text nor json", value);
+    return ATDB_OK;
+}
+
 static atdb_status set_seconds(void *field, const char *value, atdb_error *err)
 {
     size_t digits = strspn(value, "0123456789");
@@ -148,6 +156,8 @@ static const struct flag {
      "Past this, the longest unused plans go, and then results are refused. Default: 16GiB."},
     {"idle-exit", "SECONDS", "AUTOTUNED_IDLE_EXIT", set_seconds, AT(idle_exit_ms), false,
      "Exit after this long with no request and nothing queued. Default: 0, never."},
+    {"log-format", "text|json", "AUTOTUNED_LOG_FORMAT", set_log_format, AT(log_json), false,
+     "How each event's line on standard error is written. Default: text."},
     {"fleet", "URL", "AUTOTUNED_FLEET", set_fleet, AT(fleet.address), false,
      "Share results and work through Valkey or Redis: redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]."},
     {"fleet-password-file", "FILE", "AUTOTUNED_FLEET_PASSWORD_FILE", set_text,

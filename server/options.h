@@ -33,7 +33,7 @@ typedef struct atdb_options {
     uint64_t idle_exit_ms; /* 0: never */
     uint64_t max_store_bytes;
     atdb_fleet_options fleet;
-    bool tune_misses;
+    bool tune_misses, log_json;
     bool help, version;
 } atdb_options;
 

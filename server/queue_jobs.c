@@ -206,8 +206,8 @@ static atdb_status admit(admission *a, const atdb_library_set *set, const atdb_e
         ATDB_TRY(end_tuned_items(a, err));
     ATDB_TRY(check_room(a, set ? NULL : refusal, err));
     ATDB_TRY(atdb_store_write(queue->store, save, a, err));
-    atdb_log(ATDB_INFO, "job %s: %zu problems for %s, %zu of them already tuned", a->job->id,
-             a->job->total, a->order->device, a->job->ended);
+    atdb_log(ATDB_INFO, "job_accepted", "job %s: %zu problems for %s, %zu of them already tuned",
+             a->job->id, a->job->total, a->order->device, a->job->ended);
 
     pthread_mutex_lock(&queue->state);
     forget_old_jobs(a);

@@ -199,7 +199,7 @@ static void place_task(atdb_queue *queue, atdb_inventory *inventory, atdb_task *
     atdb_status status = choose_set(inventory, task, &set, &why);
     if (status != ATDB_OK && !atdb_queue_is_shared(queue) && atdb_inventory_gpus(inventory, NULL) &&
         !atdb_inventory_stopping(inventory)) {
-        atdb_log(ATDB_WARNING, "a saved task cannot be done: %s", why.message);
+        atdb_log(ATDB_WARNING, "task_failed", "a saved task cannot be done: %s", why.message);
         (void)end_task(queue, (ending){.task = task, .outcome.error = why.message}, NULL);
         return;
     }

@@ -128,8 +128,8 @@ void atdb_reply_error(atdb_request *request, const atdb_error *error)
     message.message = copy.message;
     unsigned code = reply->code ? reply->code : usual_code(copy.status);
     if (code == 500 && request->route)
-        atdb_log(ATDB_ERROR, "%s %s: %s", request->route->method, request->route->pattern,
-                 copy.message);
+        atdb_log(ATDB_ERROR, "request_failed", "%s %s: %s", request->route->method,
+                 request->route->pattern, copy.message);
     if (atdb_reply_message(request, code, &message.base, NULL) != ATDB_OK) {
         reply->code = 500;
         reply->type = JSON_TYPE;

@@ -81,7 +81,8 @@ static void keep_plans(runner *r, const atdb_tuned *tuned)
     atdb_error err;
     plan_write write = {tuned, ATDB_ARENA(2 * (size_t)ATDB_RECORD_ARENA_BYTES)};
     if (tuned->plan_count && atdb_store_write(r->all->store, save_plans, &write, &err) != ATDB_OK)
-        atdb_log(ATDB_WARNING, "the plans of %s are lost: %s", r->subject, err.message);
+        atdb_log(ATDB_WARNING, "plans_lost", "the plans of %s are lost: %s", r->subject,
+                 err.message);
     atdb_arena_free(&write.arena);
 }
 
@@ -100,6 +101,10 @@ static bool run_task(runner *r, atdb_assignment *assignment)
     uint64_t took_ms = atdb_monotonic_ms() - began_ms;
     atdb_count(metrics, ATDB_TUNING_MS, took_ms);
     atdb_count(metrics, ATDB_WORKER_RESTARTS, tuned.restarts);
+    if (tuned.restarts)
+        atdb_log(ATDB_WARNING, "worker_restarted",
+                 "GPU %" PRIu32 " replaced its worker %u time%s during %s", assignment->gpu,
+                 (unsigned)tuned.restarts, tuned.restarts == 1 ? "" : "s", r->subject);
 
     if (status == ATDB_OK) {
         size_t rejected = tuned.record.message->result->n_rejected;
@@ -107,18 +112,20 @@ static bool run_task(runner *r, atdb_assignment *assignment)
         atdb_count(metrics, ATDB_REJECTED_CANDIDATES, rejected);
         keep_plans(r, &tuned);
         if (atdb_queue_finish(queue, assignment, &tuned.record, &err) == ATDB_OK)
-            atdb_log(ATDB_INFO, "GPU %" PRIu32 " tuned %s in %" PRIu64 " ms, rejecting %zu",
-                     assignment->gpu, r->subject, took_ms, rejected);
+            atdb_log(ATDB_INFO, "task_tuned",
+                     "GPU %" PRIu32 " tuned %s in %" PRIu64 " ms, rejecting %zu", assignment->gpu,
+                     r->subject, took_ms, rejected);
         else
-            atdb_log(ATDB_ERROR, "the result of %s is lost: %s", r->subject, err.message);
+            atdb_log(ATDB_ERROR, "result_lost", "the result of %s is lost: %s", r->subject,
+                     err.message);
     } else if (status == ATDB_ERR_BUSY) {
         atdb_count(metrics, ATDB_TASKS_DEFERRED, 1);
-        atdb_log(ATDB_INFO, "%s waits: %s", r->subject, err.message);
+        atdb_log(ATDB_INFO, "task_deferred", "%s waits: %s", r->subject, err.message);
         atdb_queue_defer(queue, assignment, tuned.deferred, err.message);
     } else {
         atdb_count(metrics, ATDB_TASKS_FAILED, 1);
-        atdb_log(ATDB_WARNING, "GPU %" PRIu32 " failed to tune %s: %s", assignment->gpu, r->subject,
-                 err.message);
+        atdb_log(ATDB_WARNING, "task_failed", "GPU %" PRIu32 " failed to tune %s: %s",
+                 assignment->gpu, r->subject, err.message);
         atdb_queue_fail(queue, assignment, err.message);
     }
     return true;
@@ -168,7 +175,8 @@ void atdb_runners_cover(atdb_runners *runners)
         if (code == 0)
             runners->started |= UINT64_C(1) << gpu;
         else
-            atdb_log(ATDB_ERROR, "starting a thread for GPU %" PRIu32 ": %s", gpu, strerror(code));
+            atdb_log(ATDB_ERROR, "gpu_unusable", "starting a thread for GPU %" PRIu32 ": %s", gpu,
+                     strerror(code));
     }
     pthread_mutex_unlock(&runners->mutex);
 }

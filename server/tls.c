@@ -35,7 +35,8 @@ atdb_status atdb_tls_load(const atdb_options *options, atdb_arena *arena, atdb_t
     if (!options->tls_cert)
         return ATDB_OK;
     if (stat(options->tls_key, &info) == 0 && (info.st_mode & S_IROTH))
-        atdb_log(ATDB_WARNING, "every user can read the key %s; chmod o-r it", options->tls_key);
+        atdb_log(ATDB_WARNING, "secret_readable", "every user can read the key %s; chmod o-r it",
+                 options->tls_key);
     ATDB_TRY(
         read_pem("--tls-cert", options->tls_cert, "CERTIFICATE", arena, &out->certificate, err));
     return read_pem("--tls-key", options->tls_key, "PRIVATE KEY", arena, &out->key, err);

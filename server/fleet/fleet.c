@@ -89,10 +89,10 @@ static void note_outcome(atdb_fleet *fleet, atdb_duty_name name, const atdb_erro
     if (strcmp(last->message, outcome->message) == 0)
         return;
     if (outcome->status == ATDB_OK)
-        atdb_log(ATDB_INFO, "fleet: %s again", kinds[name].doing);
+        atdb_log(ATDB_INFO, "fleet_regained", "fleet: %s again", kinds[name].doing);
     else
-        atdb_log(ATDB_WARNING, "fleet: not %s at %s: %s", kinds[name].doing, fleet->address.shown,
-                 outcome->message);
+        atdb_log(ATDB_WARNING, "fleet_lost", "fleet: not %s at %s: %s", kinds[name].doing,
+                 fleet->address.shown, outcome->message);
     pthread_mutex_lock(&fleet->trouble_mutex);
     *last = *outcome;
     pthread_mutex_unlock(&fleet->trouble_mutex);
@@ -191,8 +191,8 @@ atdb_status atdb_fleet_start(atdb_fleet *fleet, atdb_error *err)
 {
     if (!fleet)
         return ATDB_OK;
-    atdb_log(ATDB_INFO, "fleet: joining %s as %s, %s plans", fleet->address.shown, fleet->signature,
-             fleet->daemon->options->fleet.plans ? "with" : "without");
+    atdb_log(ATDB_INFO, "fleet_joining", "fleet: joining %s as %s, %s plans", fleet->address.shown,
+             fleet->signature, fleet->daemon->options->fleet.plans ? "with" : "without");
     atdb_queue_share(fleet->daemon->queue, atdb_leases_gate(fleet));
     for (atdb_duty *duty = fleet->duties; duty < fleet->duties + ATDB_DUTIES; duty++) {
         int code = pthread_create(&duty->thread, NULL, run, duty);

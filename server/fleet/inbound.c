@@ -78,7 +78,7 @@ static atdb_status take_record(delivery *d, const atdb_notice *notice, const red
         ATDB_TRY(atdb_record_parse(&d->duty->arena, record->bytes, record, err));
         d->record_count++;
     } else if (d->refused++ < LOGGED_REFUSALS) {
-        atdb_log(ATDB_WARNING, "fleet: refusing the record with digest %s: %s",
+        atdb_log(ATDB_WARNING, "fleet_refused", "fleet: refusing the record with digest %s: %s",
                  atdb_hash_format(&notice->digest).text, why.message);
     }
     return ATDB_OK;
@@ -138,7 +138,8 @@ static atdb_status commit(delivery *d, atdb_error *err)
     if (status != ATDB_ERR_LIMIT)
         return status;
     if (!fleet->in.has_gaps)
-        atdb_log(ATDB_ERROR, "fleet: passing over results until the next start: %s", err->message);
+        atdb_log(ATDB_ERROR, "fleet_store_full",
+                 "fleet: passing over results until the next start: %s", err->message);
     fleet->in.has_gaps = true;
     size_t kept = 0;
     for (const atdb_record *r = d->records; r < d->records + d->record_count; r++)
@@ -173,7 +174,7 @@ static atdb_status check_epoch(atdb_duty *duty, atdb_error *err)
     ATDB_TRY(atdb_duty_epoch(duty, &epoch, err));
     if (atomic_exchange(&fleet->in.reread, false) ||
         strcmp(epoch.text, fleet->in.epoch.text) != 0 || epoch.head < fleet->in.position) {
-        atdb_log(ATDB_INFO, "fleet: reading the server's log from its start");
+        atdb_log(ATDB_INFO, "fleet_rereading", "fleet: reading the server's log from its start");
         fleet->in.position = 0;
         fleet->in.state = ATDB__FLEET_STATE__CATCHING_UP;
     }

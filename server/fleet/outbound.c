@@ -147,7 +147,7 @@ static atdb_status offer_page(atdb_duty *duty, bool *more, atdb_error *err)
     }
     ATDB_TRY(atdb_store_write(fleet->daemon->store, save_offered, &fleet->out.offering, err));
     fleet->out.offered = fleet->out.offering;
-    atdb_log(ATDB_INFO, "fleet: the server has all of this host's records");
+    atdb_log(ATDB_INFO, "fleet_published", "fleet: the server has all of this host's records");
     return ATDB_OK;
 }
 

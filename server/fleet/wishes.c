@@ -224,7 +224,7 @@ static atdb_status discard(atdb_duty *duty, const redisReply *found, const atdb_
                            atdb_error *err)
 {
     atdb_words words;
-    atdb_log(ATDB_WARNING, "fleet: refusing a wish: %s", why->message);
+    atdb_log(ATDB_WARNING, "fleet_refused", "fleet: refusing a wish: %s", why->message);
     atdb_words_begin_script(&words, "redis.call('DEL', 'atdb:wish:' .. ARGV[1])");
     atdb_words_add_text(&words, atdb_resp_text(atdb_resp_at(found, 0)));
     return atdb_link_call(&duty->link, &words, NULL, err);

@@ -214,7 +214,7 @@ atdb_status atdb_handle_delete(atdb_request *request, atdb_error *err)
     atdb_status status = clear_devices(&d, err);
     atdb_arena_free(&d.scratch);
     if (d.summary.records && !d.summary.dry_run) {
-        atdb_log(ATDB_INFO, "deleted %" PRIu64 " records", d.summary.records);
+        atdb_log(ATDB_INFO, "deleted", "deleted %" PRIu64 " records", d.summary.records);
         if (status != ATDB_OK)
             atdb_error_prefix(err, "after deleting %" PRIu64 " records", d.summary.records);
     }

@@ -116,7 +116,7 @@ static atdb_status finish(edit *e, atdb_error *err)
     ATDB_TRY(e->reply.dry_run ? in_snapshot(e, apply, err)
                               : atdb_store_write(e->request->daemon->store, apply, e, err));
     if (e->reply.changed && !e->reply.dry_run)
-        atdb_log(ATDB_INFO, "%s the %s %s of %s", e->lift ? "lifted" : "set",
+        atdb_log(ATDB_INFO, "rule_changed", "%s the %s %s of %s", e->lift ? "lifted" : "set",
                  e->key.kind == ATDB_KIND_ALIAS ? "alias" : "ban", e->reply.rule->hash,
                  e->wanted.device);
     return atdb_reply_message(e->request, 200, &e->reply.base, err);

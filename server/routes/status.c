@@ -13,6 +13,7 @@ static atdb_status read_gauges(atdb_daemon *daemon, atdb_gauges *out, atdb_error
 {
     atdb_txn txn;
     atdb_load load = atdb_queue_load(daemon->queue);
+    out->store_cap_bytes = daemon->options->max_store_bytes;
     out->tasks_queued = load.queued;
     out->tasks_running = load.running;
     out->gpus = (uint64_t)__builtin_popcountll(atdb_inventory_gpus(daemon->inventory, NULL));

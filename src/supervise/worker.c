@@ -23,7 +23,8 @@
 #define EXIT_GRACE_MS 5000
 
 /* Runs between fork and exec in a threaded process, so it makes system calls only. */
-static _Noreturn void become_worker(const char *const *argv, int fd, pid_t parent, int most_fds)
+static _Noreturn void become_worker(const char *const *argv, int fd, int output_fd, pid_t parent,
+                                    int most_fds)
 {
     /* In a session of its own, a Ctrl-C meant for us is not taken for a candidate's crash. */
     setsid();
@@ -35,6 +36,8 @@ static _Noreturn void become_worker(const char *const *argv, int fd, pid_t paren
         (void)signal(number, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
 
+    if (output_fd)
+        dup2(output_fd, STDERR_FILENO);
     if (dup2(fd, ATDB_WORKER_FD) < 0 || fcntl(ATDB_WORKER_FD, F_SETFD, 0) != 0)
         _exit(126);
     dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
@@ -67,7 +70,7 @@ static atdb_status spawn(atdb_worker *worker, const atdb_worker_config *config, 
     int most_fds = (int)sysconf(_SC_OPEN_MAX);
     pid_t pid = fork();
     if (pid == 0)
-        become_worker(argv, fds[1], parent, most_fds);
+        become_worker(argv, fds[1], config->output_fd, parent, most_fds);
     int cause = errno;
     close(fds[1]);
     if (pid < 0) {

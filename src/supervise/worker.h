@@ -17,6 +17,7 @@ typedef struct atdb_worker_config {
     const char *libs;     /* DIR[:DIR]; NULL or empty: the system's libraries */
     uint32_t patience_ms; /* for a Hello, and wherever no Step sets a deadline; 0: the above */
     const int *cancel_fd; /* once this is readable, waiting ends; may be NULL */
+    int output_fd;        /* takes what it and its libraries print; 0: our standard error */
 } atdb_worker_config;
 
 /* Asks a short-lived worker which GPUs and library versions there are. A Hello without GPUs is no
