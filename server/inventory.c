@@ -215,10 +215,12 @@ atdb_status atdb_libs_check(const char *libs, atdb_error *err)
     if (strlen(libs) > ATDB_MAX_LIBS_BYTES)
         return atdb_fail(err, ATDB_ERR_LIMIT, "'libs' is past the limit of %d bytes",
                          ATDB_MAX_LIBS_BYTES);
-    for (const char *at = libs; at; at = strchr(at, ':'), at += at != NULL)
-        if (*at != '/')
-            return atdb_fail(err, ATDB_ERR_INVALID,
-                             "each folder in 'libs' must be an absolute path: '%.200s'", libs);
+    bool absolute = *libs == '/';
+    for (const char *colon = libs; absolute && (colon = strchr(colon, ':'));)
+        absolute = *++colon == '/';
+    if (!absolute)
+        return atdb_fail(err, ATDB_ERR_INVALID,
+                         "each folder in 'libs' must be an absolute path: '%.200s'", libs);
     return ATDB_OK;
 }
 
