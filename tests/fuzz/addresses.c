@@ -1,9 +1,12 @@
-/* Addresses, headers, paths and the token file. Nothing is connected to. */
+/* The daemon's flags and secret files, and addresses, headers, paths and paging. Nothing is
+ * connected to or listened on. */
 #include "client/endpoint.h"
+#include "server/paging.h"
 #include "server/routes.h"
 #include "server/site.h"
 #include "tests/fuzz/target.h"
 
+#include <getopt.h>
 #include <sys/stat.h>
 
 static void parse_as_address(const char *text)
@@ -14,6 +17,8 @@ static void parse_as_address(const char *text)
     atdb_request request = {.arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     (void)atdb_address_parse(text, &address, &err);
     (void)atdb_endpoint_resolve(text, &endpoint, &err);
+    (void)atdb_fleet_address_parse(text, &(atdb_fleet_address){0}, &err);
+    (void)atdb_libs_check(text, &err);
     (void)atdb_site_is_ours(&(atdb_options){0}, text);
     (void)atdb_site_check_origin(text, "localhost", &err);
     (void)atdb_route_find(&request, "GET", text, &err);
@@ -21,7 +26,31 @@ static void parse_as_address(const char *text)
     atdb_arena_free(&request.arena);
 }
 
-static void parse_as_tokens(const uint8_t *data, size_t size, const char *header)
+static void parse_as_paging(const char *text)
+{
+    static const atdb_route route = {.parameters = {"limit", "after"}};
+    for (size_t i = 0; i < 2; i++) {
+        atdb_error err;
+        atdb_pager pager;
+        atdb_request request = {.route = &route};
+        request.parameters[i] = text;
+        (void)atdb_pager_begin(&pager, &request, 1, &err);
+    }
+}
+
+static void parse_as_flags(const uint8_t *data, size_t size)
+{
+    atdb_error err;
+    atdb_options options;
+    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
+    fuzz_lines lines = fuzz_split(data, size);
+    optind = 0;
+    (void)atdb_options_parse(lines.count, lines.each, &arena, &options, &err);
+    fuzz_lines_free(&lines);
+    atdb_arena_free(&arena);
+}
+
+static void parse_as_secrets(const uint8_t *data, size_t size, const char *header)
 {
     atdb_error err;
     atdb_access access;
@@ -33,11 +62,12 @@ static void parse_as_tokens(const uint8_t *data, size_t size, const char *header
     if (atdb_access_load(&(atdb_options){.token_file = path}, &arena, &access, &err) == ATDB_OK)
         (void)atdb_access_check(&access, &(atdb_caller){ATDB_REACH_NETWORK, -1, header},
                                 ATDB_MAY_READ, &(bool){false}, &err);
+    (void)atdb_fleet_password_read(path, &(atdb_fleet_address){0}, &err);
     close(fd);
     atdb_arena_free(&arena);
 }
 
-/* The first line is the short text, and the others are the file. */
+/* The first line is the short text, and the others are the files and the flags. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const uint8_t *end = memchr(data, '\n', size);
@@ -45,7 +75,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = strndup((const char *)data, length);
     fuzz_require(text);
     parse_as_address(text);
-    parse_as_tokens(data + length, size - length, text);
+    parse_as_paging(text);
+    parse_as_secrets(data + length, size - length, text);
+    parse_as_flags(data, size);
     free(text);
     return 0;
 }

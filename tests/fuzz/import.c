@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     atdb_omissions omitted = {0};
     const atdb_format *format = NULL;
     atdb_reading reading = {.file = fdopen(fuzz_file(data, size), "r"),
-                            .device = "Test GPU sm_9.0 80GiB 132SM",
+                            .device = FUZZ_DEVICE,
                             .take = take,
                             .omitted = &omitted};
     fuzz_require(reading.file);

@@ -1,16 +1,72 @@
-/* Bodies and workers' messages, as JSON and as protobuf, and the keys and records within them. */
+/* Requests, replies and workers' messages, as JSON and as protobuf, and the keys and records within
+ * them. The input is also all that a worker says to its supervisor, over a pair of sockets. */
+#include "fleet.pb-c.h"
 #include "manage.pb-c.h"
 #include "record/json.h"
+#include "supervise/supervisor.h"
 #include "tests/fuzz/target.h"
-#include "worker.pb-c.h"
+
+#include <atdb/tensorflow.h>
+#include <sys/socket.h>
 
 static const ProtobufCMessageDescriptor *const types[] = {&atdb__record__descriptor,
                                                           &atdb__lookup_request__descriptor,
                                                           &atdb__lookup_response__descriptor,
                                                           &atdb__tune_request__descriptor,
+                                                          &atdb__job__descriptor,
                                                           &atdb__miss_report__descriptor,
+                                                          &atdb__record_upload__descriptor,
                                                           &atdb__deny_request__descriptor,
-                                                          &atdb__task__descriptor};
+                                                          &atdb__delete_request__descriptor,
+                                                          &atdb__explain_request__descriptor,
+                                                          &atdb__fleet__descriptor,
+                                                          &atdb__task__descriptor,
+                                                          &atdb__worker_event__descriptor};
+
+static atdb_bytes spoken[2]; /* by each worker */
+
+/* The fuzzer is no child of its own, so the supervisor takes this worker for one that has gone. */
+atdb_status __wrap_atdb_worker_start(atdb_worker *worker, const atdb_worker_config *config,
+                                     uint32_t gpu, atdb_error *err);
+atdb_status __wrap_atdb_worker_start(atdb_worker *worker, const atdb_worker_config *config,
+                                     uint32_t gpu, atdb_error *err)
+{
+    (void)gpu;
+    (void)err;
+    int fds[2];
+    fuzz_require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) == 0);
+    for (size_t i = 0; i < ATDB_COUNT(spoken); i++)
+        (void)send(fds[1], spoken[i].data, spoken[i].size, MSG_NOSIGNAL);
+    close(fds[1]);
+    *worker = (atdb_worker){.config = *config, .pid = getpid(), .fd = fds[0]};
+    return ATDB_OK;
+}
+
+static void supervise(atdb_arena *arena, atdb_bytes first, atdb_bytes then)
+{
+    atdb_error err;
+    atdb_tuned tuned;
+    atdb_supervisor supervisor = {.config.patience_ms = 1000, .device = FUZZ_DEVICE};
+    Atdb__Task task = ATDB__TASK__INIT;
+    task.key = fuzz_gemm_key(arena).message;
+    spoken[0] = first;
+    spoken[1] = then;
+    if (atdb_supervisor_tune(&supervisor, arena, &task, &tuned, &err) == ATDB_OK)
+        fuzz_check_record(&tuned.record);
+    atdb_supervisor_rest(&supervisor);
+}
+
+/* As a worker's first words, and as what follows its greeting. */
+static void hear(atdb_arena *arena, atdb_bytes frames)
+{
+    atdb_bytes greeting;
+    Atdb__WorkerEvent event = ATDB__WORKER_EVENT__INIT;
+    event.event_case = ATDB__WORKER_EVENT__EVENT_HELLO;
+    event.hello = fuzz_hello(arena);
+    fuzz_require(atdb_frame_pack(arena, &event.base, &greeting, NULL) == ATDB_OK);
+    supervise(arena, frames, (atdb_bytes){0});
+    supervise(arena, greeting, frames);
+}
 
 static void interpret(atdb_arena *arena, ProtobufCMessage *message)
 {
@@ -18,10 +74,14 @@ static void interpret(atdb_arena *arena, ProtobufCMessage *message)
     atdb_record record;
     atdb_key key;
     atdb_limits limits;
+    atdb_bytes frame;
     json_decref(atdb_json_encode(message));
     if (message->descriptor == &atdb__record__descriptor &&
         atdb_record_seal(arena, (Atdb__Record *)message, &record, &err) == ATDB_OK)
         fuzz_check_record(&record);
+    if (message->descriptor == &atdb__worker_event__descriptor &&
+        atdb_frame_pack(arena, message, &frame, &err) == ATDB_OK)
+        hear(arena, frame);
     if (message->descriptor == &atdb__lookup_request__descriptor) {
         const Atdb__LookupRequest *body = (Atdb__LookupRequest *)message;
         (void)atdb_limits_decode(body->limits, &limits, &err);
@@ -30,18 +90,26 @@ static void interpret(atdb_arena *arena, ProtobufCMessage *message)
     }
 }
 
+static void read_as(const ProtobufCMessageDescriptor *type, atdb_arena *arena, atdb_bytes bytes)
+{
+    atdb_error err;
+    ProtobufCMessage *message = NULL;
+    if (atdb_json_parse(arena, type, bytes, &message, &err) == ATDB_OK)
+        fuzz_require(atdb_message_pack(arena, message, &bytes, &err) == ATDB_OK);
+    if (atdb_message_unpack(arena, type, bytes, &message, &err) == ATDB_OK)
+        interpret(arena, message);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
+    hear(&arena, (atdb_bytes){data, size});
     for (size_t i = 0; i < ATDB_COUNT(types); i++) {
-        atdb_error err;
-        atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
-        atdb_bytes bytes = {data, size};
-        ProtobufCMessage *message = NULL;
-        if (atdb_json_parse(&arena, types[i], bytes, &message, &err) == ATDB_OK)
-            fuzz_require(atdb_message_pack(&arena, message, &bytes, &err) == ATDB_OK);
-        if (atdb_message_unpack(&arena, types[i], bytes, &message, &err) == ATDB_OK)
-            interpret(&arena, message);
-        atdb_arena_free(&arena);
+        atdb_arena_reset(&arena);
+        read_as(types[i], &arena, (atdb_bytes){data, size});
     }
+    for (atdb_tf_message type = ATDB_TF_CONV_PARAMETERS; type <= ATDB_TF_AUTOTUNE_MAPS; type++)
+        (void)atdb_tf_serialize(type, data, size, NULL, 0, &(size_t){0}, NULL);
+    atdb_arena_free(&arena);
     return 0;
 }

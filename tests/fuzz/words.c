@@ -8,8 +8,6 @@
 #include "record/filter.h"
 #include "tests/fuzz/target.h"
 
-enum { MOST_LINES = 32 };
-
 static void parse_as_value(const char *text)
 {
     atdb_error err;
@@ -37,18 +35,12 @@ static void parse_as_value(const char *text)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     atdb_error err;
-    char *lines[MOST_LINES + 1] = {0};
-    char *text = strndup((const char *)data, size);
-    char *rest = text;
-    for (size_t i = 0; rest && i < MOST_LINES; i++) {
-        fuzz_require((lines[i] = strdup(strsep(&rest, "\n")))); /* so that overruns show */
-        parse_as_value(lines[i]);
-    }
+    fuzz_lines lines = fuzz_split(data, size);
+    for (int i = 0; i < lines.count; i++)
+        parse_as_value(lines.each[i]);
     atdb_cli cli = {.arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
-    (void)atdb_cli_parse(&cli, lines, &err);
+    (void)atdb_cli_parse(&cli, lines.each, &err);
     atdb_arena_free(&cli.arena);
-    for (size_t i = 0; lines[i]; i++)
-        free(lines[i]);
-    free(text);
+    fuzz_lines_free(&lines);
     return 0;
 }
