@@ -2,6 +2,7 @@
 
 #include "formats/quantity.h"
 #include "problem/paths.h"
+#include "problem/variable.h"
 #include "server/limits.h"
 #include "server/listener.h"
 
@@ -14,10 +15,7 @@ typedef atdb_status setter(void *field, const char *value, atdb_error *err);
 
 static atdb_status set_switch(void *field, const char *value, atdb_error *err)
 {
-    (void)value;
-    (void)err;
-    *(bool *)field = true;
-    return ATDB_OK;
+    return atdb_switch_parse(value ? value : "on", field, err);
 }
 
 static atdb_status set_text(void *field, const char *value, atdb_error *err)
@@ -62,14 +60,6 @@ static atdb_status set_gpus(void *field, const char *value, atdb_error *err)
     return atdb_fail(err, ATDB_ERR_INVALID,
                      "'%.64s' is not all, none, or GPU numbers below %d such as 0,2", value,
                      ATDB_MAX_GPUS);
-}
-
-static atdb_status set_on_or_off(void *field, const char *value, atdb_error *err)
-{
-    *(bool *)field = strcmp(value, "on") == 0;
-    if (!*(bool *)field && strcmp(value, "off") != 0)
-        return atdb_fail(err, ATDB_ERR_INVALID, "'%.64s' is neither on nor off", value);
-    return ATDB_OK;
 }
 
 static atdb_status set_log_format(void *field, const char *value, atdb_error *err)
@@ -125,51 +115,50 @@ static int safe_length(const char *word)
 #define AT(field) offsetof(atdb_options, field)
 
 static const struct flag {
-    const char *name, *argument, *variable;
+    const char *name, *argument;
     setter *set;
     size_t offset;
     bool repeatable; /* its variable is a list with commas */
     const char *help;
 } flags[] = {
-    {"db", "DIR", "AUTOTUNED_DB", set_text, AT(db), false,
+    {"db", "DIR", set_text, AT(db), false,
      "The store's folder, on a local disk; created if missing. Required."},
-    {"listen", "HOST:PORT|unix:PATH", "AUTOTUNED_LISTEN", add_address, AT(listen), true,
+    {"listen", "HOST:PORT|unix:PATH", add_address, AT(listen), true,
      "Port 0 picks a free one. Default: " ATDB_DEFAULT_ADDRESS " and this user's socket."},
-    {"libs", "DIR[:DIR]", "AUTOTUNED_LIBS", add_text, AT(libs), true,
+    {"libs", "DIR[:DIR]", add_text, AT(libs), true,
      "A set of CUDA libraries to tune with. Default: the system's."},
-    {"gpus", "LIST|all|none", "AUTOTUNED_GPUS", set_gpus, AT(gpus), false,
+    {"gpus", "LIST|all|none", set_gpus, AT(gpus), false,
      "The GPUs to tune on, as CUDA numbers them. Default: all."},
-    {"token-file", "FILE", "AUTOTUNED_TOKEN_FILE", set_text, AT(token_file), false,
+    {"token-file", "FILE", set_text, AT(token_file), false,
      "Lines of 'reader|contributor|admin TOKEN'. Needed to listen beyond loopback."},
-    {"tls-cert", "FILE", "AUTOTUNED_TLS_CERT", set_text, AT(tls_cert), false,
+    {"tls-cert", "FILE", set_text, AT(tls_cert), false,
      "A PEM certificate chain. Each --listen HOST:PORT without http:// then speaks TLS."},
-    {"tls-key", "FILE", "AUTOTUNED_TLS_KEY", set_text, AT(tls_key), false,
+    {"tls-key", "FILE", set_text, AT(tls_key), false,
      "Its private key, in PEM and without a password."},
-    {"allow-host", "NAME", "AUTOTUNED_ALLOW_HOST", add_text, AT(allowed_hosts), true,
+    {"allow-host", "NAME", add_text, AT(allowed_hosts), true,
      "A name beside localhost under which a loopback address may be used without a token."},
-    {"write-group", "GROUP", "AUTOTUNED_WRITE_GROUP", set_text, AT(write_group), false,
+    {"write-group", "GROUP", set_text, AT(write_group), false,
      "Its members may write over a Unix socket, as the daemon's own user may."},
-    {"tune-misses", "on|off", "AUTOTUNED_TUNE_MISSES", set_on_or_off, AT(tune_misses), false,
+    {"tune-misses", "on|off", set_switch, AT(tune_misses), false,
      "Tune what jobs missed whenever the GPU is idle. Default: on."},
-    {"max-store-size", "SIZE", "AUTOTUNED_MAX_STORE_SIZE", set_store_size, AT(max_store_bytes),
-     false,
+    {"max-store-size", "SIZE", set_store_size, AT(max_store_bytes), false,
      "Past this, the longest unused plans go, and then results are refused. Default: 16GiB."},
-    {"idle-exit", "SECONDS", "AUTOTUNED_IDLE_EXIT", set_seconds, AT(idle_exit_ms), false,
+    {"idle-exit", "SECONDS", set_seconds, AT(idle_exit_ms), false,
      "Exit after this long with no request and nothing queued. Default: 0, never."},
-    {"log-format", "text|json", "AUTOTUNED_LOG_FORMAT", set_log_format, AT(log_json), false,
+    {"log-format", "text|json", set_log_format, AT(log_json), false,
      "How each event's line on standard error is written. Default: text."},
-    {"fleet", "URL", "AUTOTUNED_FLEET", set_fleet, AT(fleet.address), false,
+    {"fleet", "URL", set_fleet, AT(fleet.address), false,
      "Share results and work through Valkey or Redis: redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]."},
-    {"fleet-password-file", "FILE", "AUTOTUNED_FLEET_PASSWORD_FILE", set_text,
-     AT(fleet.password_file), false, "Its first line is that server's password."},
-    {"fleet-plans", "on|off", "AUTOTUNED_FLEET_PLANS", set_on_or_off, AT(fleet.plans), false,
+    {"fleet-password-file", "FILE", set_text, AT(fleet.password_file), false,
+     "Its first line is that server's password."},
+    {"fleet-plans", "on|off", set_switch, AT(fleet.plans), false,
      "Also send and accept compiled plans, which hold GPU code. Default: off."},
-    {"fleet-lease", "SECONDS", "AUTOTUNED_FLEET_LEASE", set_lease, AT(fleet.lease_ms), false,
+    {"fleet-lease", "SECONDS", set_lease, AT(fleet.lease_ms), false,
      "How long after this host falls silent its work passes on. Default: 15."},
-    {"worker", "PATH", "AUTOTUNED_WORKER", set_text, AT(worker), false,
+    {"worker", "PATH", set_text, AT(worker), false,
      "The worker program. Default: ../libexec/atdb-worker from this one."},
-    {"help", NULL, NULL, set_switch, AT(help), false, "Print this and exit."},
-    {"version", NULL, NULL, set_switch, AT(version), false, "Print the release and exit."},
+    {"help", NULL, set_switch, AT(help), false, "Print this and exit."},
+    {"version", NULL, set_switch, AT(version), false, "Print the release and exit."},
 };
 
 #define FIRST_FLAG_CODE 256
@@ -206,18 +195,28 @@ static atdb_status read_arguments(int argc, char **argv, atdb_options *options, 
     return ATDB_OK;
 }
 
+static bool has_variable(const struct flag *flag)
+{
+    return flag->offset != AT(help) && flag->offset != AT(version);
+}
+
+static atdb_variable variable_of(const struct flag *flag)
+{
+    return atdb_variable_of("autotuned", NULL, flag->name);
+}
+
 static atdb_status read_variable(const struct flag *flag, atdb_arena *arena, atdb_options *options,
                                  atdb_error *err)
 {
-    const char *value = flag->variable ? getenv(flag->variable) : NULL;
-    if (!value || !*value)
+    const atdb_variable variable = variable_of(flag);
+    if (!variable.value || !has_variable(flag))
         return ATDB_OK;
-    char *rest = atdb_arena_strdup(arena, value);
+    char *rest = atdb_arena_strdup(arena, variable.value);
     if (!rest)
         return atdb_fail_nomem(err);
     for (const char *part; (part = strsep(&rest, flag->repeatable ? "," : ""));) {
         if (flag->set((char *)options + flag->offset, part + strspn(part, " "), err) != ATDB_OK) {
-            atdb_error_prefix(err, "%s", flag->variable);
+            atdb_error_prefix(err, "%s", variable.name);
             return ATDB_ERR_INVALID;
         }
     }
@@ -264,18 +263,21 @@ atdb_status atdb_options_parse(int argc, char **argv, atdb_arena *arena, atdb_op
 
 void atdb_options_print_help(FILE *to)
 {
-    fputs("Usage: autotuned --db DIR [FLAG]...\n"
-          "Tunes cuBLASLt and cuDNN problems, stores the results, and serves them over HTTP.\n\n",
+    fputs("Usage: autotuned --db DIR [FLAG]...\n\n"
+          "Tunes cuBLASLt and cuDNN problems, stores the results, and serves them over HTTP.\n\n"
+          "Flags:\n",
           to);
     for (size_t i = 0; i < ATDB_COUNT(flags); i++) {
         const struct flag *flag = &flags[i];
         fprintf(to, "  --%s", flag->name);
         if (flag->argument)
-            fprintf(to, " %s%s  [$%s]", flag->argument, flag->repeatable ? "  (repeatable)" : "",
-                    flag->variable);
+            fprintf(to, " %s%s", flag->argument, flag->repeatable ? "  (repeatable)" : "");
+        if (has_variable(flag))
+            fprintf(to, "  [$%s]", variable_of(flag).name);
         fprintf(to, "\n        %s\n", flag->help);
     }
-    fputs("\nA flag overrides its variable. The variable of a repeatable flag takes commas.\n\n"
+    fputs("\nEnvironment:\n"
+          "  A flag overrides its variable. The variable of a repeatable flag takes commas.\n\n"
           "Example:\n"
           "  autotuned --db ~/.local/state/autotuned --gpus 0 \\\n"
           "            --libs .venv/lib/python3.12/site-packages/nvidia\n",

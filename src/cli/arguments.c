@@ -1,6 +1,6 @@
 /* Reading the command line. Not getopt_long(): it takes any prefix of a flag, so each new flag
  * could break a script, and it cannot look up a problem's fields by their other spellings. */
-#include "cli/cli.h"
+#include "cli/environment.h"
 
 #include <string.h>
 
@@ -57,10 +57,9 @@ static atdb_status set_field(atdb_cli *cli, const atdb_field *field, flag *f, at
 static atdb_status set_flag(atdb_cli *cli, flag *f, atdb_error *err)
 {
     const atdb_command *command = cli->command;
-    uint64_t options = ATDB_GLOBAL_OPTIONS | (command ? command->options : 0);
-    for (size_t id = 0; id < ATDB_OPTIONS; id++)
-        if ((options >> id & 1) && strcmp(atdb_options[id].name, f->name) == 0)
-            return set_option(cli, id, f, err);
+    size_t id = atdb_option_find(ATDB_GLOBAL_OPTIONS | (command ? command->options : 0), f->name);
+    if (id < ATDB_OPTIONS)
+        return set_option(cli, id, f, err);
     if (!command)
         return atdb_fail(err, ATDB_ERR_INVALID,
                          "--%s is not a global flag; a command's own flags go after it", f->name);
@@ -127,8 +126,6 @@ static atdb_status take_operand(atdb_cli *cli, const char *word, atdb_error *err
 static atdb_status check_operands(const atdb_cli *cli, atdb_error *err)
 {
     const atdb_command *command = cli->command;
-    if (!command)
-        return atdb_fail(err, ATDB_ERR_INVALID, "a command is needed");
     if (command->operands == ATDB_JOB)
         return cli->job ? ATDB_OK
                         : atdb_fail(err, ATDB_ERR_INVALID, "%s needs a COMMAND", command->name);
@@ -162,6 +159,10 @@ atdb_status atdb_cli_parse(atdb_cli *cli, char *const *argv, atdb_error *err)
             ATDB_TRY(take_flag(cli, &argv, err));
         }
     }
-    return cli->given[ATDB_OPT_HELP] || cli->given[ATDB_OPT_VERSION] ? ATDB_OK
-                                                                     : check_operands(cli, err);
+    if (cli->given[ATDB_OPT_HELP] || cli->given[ATDB_OPT_VERSION])
+        return ATDB_OK;
+    if (!cli->command)
+        return atdb_fail(err, ATDB_ERR_INVALID, "a command is needed");
+    ATDB_TRY(atdb_cli_read_environment(cli, err));
+    return check_operands(cli, err);
 }

@@ -11,6 +11,14 @@
 
 enum { DEFAULT_TIMEOUT_MS = 30000, MAX_TOKEN_BYTES = 4096 };
 
+uint64_t atdb_cli_given(const atdb_cli *cli)
+{
+    uint64_t given = 0;
+    for (size_t id = 0; id < ATDB_OPTIONS; id++)
+        given |= (uint64_t)(cli->given[id] != NULL) << id;
+    return given;
+}
+
 const char *atdb_cli_file_name(const atdb_cli *cli)
 {
     return strcmp(cli->file, "-") == 0 ? "standard input" : cli->file;

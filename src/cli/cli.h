@@ -18,10 +18,12 @@ typedef struct atdb_cli {
     size_t word_count;
     atdb_draft problem; /* from flags */
     bool has_problem;
-    bool needs_daemon; /* the private one is started even if it has no store yet */
-    bool misused;      /* the failure is the command line's, so the exit status is 2 */
-    atdb_arena arena;  /* lasts until the command ends */
-    atdb_http *http;   /* opened on first use */
+    char variables[900];   /* " NAME=VALUE" for each that stood in for a flag */
+    bool has_own_variable; /* one of them is not a global flag's */
+    bool needs_daemon;     /* the private one is started even if it has no store yet */
+    bool misused;          /* the failure is the command line's, so the exit status is 2 */
+    atdb_arena arena;      /* lasts until the command ends */
+    atdb_http *http;       /* opened on first use */
 } atdb_cli;
 
 typedef enum atdb_operands {
@@ -38,6 +40,7 @@ typedef struct atdb_command {
     atdb_operands operands;
     const char *words; /* if set, it checks its own operands, and --help calls them this */
     uint64_t options;  /* beside the global ones */
+    bool deletes;      /* then variables cannot be all that says what */
     /* `list` is empty unless the operands are ATDB_PROBLEMS. */
     atdb_status (*run)(atdb_cli *cli, const atdb_list *list, atdb_error *err);
 } atdb_command;
@@ -63,8 +66,12 @@ extern const atdb_command atdb_command_run, atdb_command_misses, atdb_command_fl
 /* All of them, in the order of --help, and then NULL. */
 extern const atdb_command *const atdb_commands[];
 
-/* `argv` begins after the program's name, and is borrowed. Any failure is one of usage. */
+/* Reads the command line, and then the environment. `argv` begins after the program's name, and is
+ * borrowed. Any failure is one of usage. */
 atdb_status atdb_cli_parse(atdb_cli *cli, char *const *argv, atdb_error *err);
+
+/* The set of options that have been given. */
+uint64_t atdb_cli_given(const atdb_cli *cli);
 
 /* Of one command, or of all if that is NULL. */
 void atdb_cli_help(const atdb_command *command);

@@ -1,15 +1,16 @@
-/* --help, written from the tables of commands, options and fields. */
-#include "cli/cli.h"
+/* --help, written from the tables of commands, options and fields. The man pages and bash's
+ * completion are made from it in turn: see .make/package. */
+#include "cli/environment.h"
 
 #include <string.h>
 
 static void print_flag(const char *name, const char *value, const char *help)
 {
     char usage[64];
-    snprintf(usage, sizeof usage, "--%s %s", name, value ? value : "");
+    snprintf(usage, sizeof usage, "--%s%s%s", name, value ? " " : "", value ? value : "");
     for (char *underscore; (underscore = strchr(usage, '_'));)
         *underscore = '-';
-    printf("  %-22s%s\n", usage, help);
+    printf("  %-20s  %s\n", usage, help);
 }
 
 static void print_options(const char *title, uint64_t options)
@@ -37,6 +38,23 @@ static void print_fields(bool all)
         puts("  and more: see `atdb problems --help`");
 }
 
+static void print_variables(const atdb_command *command)
+{
+    puts("\nEnvironment:\n"
+         "  A flag that is not given is taken from its variable; 1 or 0 for one without a value.\n"
+         "  That of a global flag is named as ATDB_TOKEN_FILE is for --token-file.");
+    if (!command)
+        puts(
+            "  That of a command's flag is named as ATDB_TUNE_EFFORT is for `atdb tune --effort`.");
+    const char *own = command && atdb_takes_problem(command) ? "dtype" : NULL;
+    for (size_t id = 0; command && !own && id < ATDB_OPTIONS; id++)
+        if (command->options >> id & 1)
+            own = atdb_options[id].name;
+    if (own)
+        printf("  That of this command's is named as %s is for --%s.\n",
+               atdb_variable_of("atdb", command->name, own).name, own);
+}
+
 static void print_overview(void)
 {
     puts("Usage: atdb [FLAGS] COMMAND [FLAGS]\n\n"
@@ -45,10 +63,11 @@ static void print_overview(void)
     for (const atdb_command *const *command = atdb_commands; *command; command++)
         printf("  %-10s%s\n", (*command)->name, (*command)->summary);
     print_options("Global flags", ATDB_GLOBAL_OPTIONS);
-    puts("\nExit status: 0 done, 1 failed, 2 wrong usage.\n\n"
+    print_variables(NULL);
+    puts("\nExit status:\n  0 done, 1 failed, 2 wrong usage.\n\n"
          "Examples:\n"
          "  atdb run -- python train.py\n"
-         "  atdb tune bench/workloads/gemm.csv\n"
+         "  atdb tune shapes.csv\n"
          "  atdb lookup --help");
 }
 
@@ -68,5 +87,6 @@ void atdb_cli_help(const atdb_command *command)
     if (atdb_takes_problem(command))
         print_fields(command == &atdb_command_problems);
     print_options("Global flags", ATDB_GLOBAL_OPTIONS);
+    print_variables(command);
     printf("\nExamples:\n%s", command->examples);
 }

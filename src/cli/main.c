@@ -1,5 +1,5 @@
 /* atdb: runs one command, and turns its outcome into a message and an exit status. */
-#include "cli/cli.h"
+#include "cli/environment.h"
 #include "cli/output.h"
 
 #include <errno.h>
@@ -12,6 +12,7 @@ static atdb_status run_command(atdb_cli *cli, atdb_error *err)
 {
     atdb_list list = {0};
     atdb_status status = ATDB_OK;
+    atdb_cli_say_variables(cli, false);
     if (cli->command->operands != ATDB_JOB) /* which would inherit it */
         signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error we can clean up after */
     if (cli->command->operands == ATDB_PROBLEMS && !cli->given[ATDB_OPT_MISSES])
@@ -43,8 +44,10 @@ int main(int argc, char **argv)
     atdb_cli cli = {.arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES)};
     atdb_error err;
     atdb_status status = run(&cli, argv + (argc > 0), &err);
-    if (status != ATDB_OK)
+    if (status != ATDB_OK) {
         atdb_say(stderr, "atdb: %s", err.message);
+        atdb_cli_say_variables(&cli, true);
+    }
     if (cli.misused)
         atdb_say(stderr, "See `atdb%s%s --help`.", cli.command ? " " : "",
                  cli.command ? cli.command->name : "");

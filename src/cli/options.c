@@ -122,12 +122,20 @@ const atdb_option atdb_options[ATDB_OPTIONS] = {
     [ATDB_OPT_DB] = {"db", "DIR", NULL, "a store's folder, instead of a daemon"},
     [ATDB_OPT_REPAIR] = {"repair", NULL, NULL, "drop whatever is damaged"},
     [ATDB_OPT_DRY_RUN] = {"dry-run", NULL, NULL, "say what would change, and change nothing"},
-    [ATDB_OPT_SERVER] = {"server", "URL", NULL, "http://HOST:PORT, https://HOST:PORT or unix:PATH ($ATDB_SERVER)"},
+    [ATDB_OPT_SERVER] = {"server", "URL", NULL, "http://HOST:PORT, https://HOST:PORT or unix:PATH"},
     [ATDB_OPT_TOKEN_FILE] = {"token-file", "FILE", NULL, "holds the token to send (or set $ATDB_TOKEN)"},
-    [ATDB_OPT_CA_FILE] = {"ca-file", "FILE", NULL, "the authority to trust for https (or set $ATDB_CA_FILE)"},
+    [ATDB_OPT_CA_FILE] = {"ca-file", "FILE", NULL, "the authority to trust for https"},
     [ATDB_OPT_TIMEOUT] = {"timeout", "TIME", parse_milliseconds, "the longest wait for one reply (30s; none for a map)"},
     [ATDB_OPT_JSON] = {"json", NULL, NULL, "print one JSON object a line"},
     [ATDB_OPT_HELP] = {"help", NULL, NULL, "print help"},
     [ATDB_OPT_VERSION] = {"version", NULL, NULL, "print the version"},
 };
 // clang-format on
+
+size_t atdb_option_find(uint64_t options, const char *name)
+{
+    size_t id = 0;
+    while (id < ATDB_OPTIONS && !((options >> id & 1) && strcmp(atdb_options[id].name, name) == 0))
+        id++;
+    return id;
+}

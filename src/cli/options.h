@@ -4,6 +4,7 @@
 
 #include "problem/error.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
 typedef enum atdb_option_id {
@@ -62,6 +63,8 @@ typedef enum atdb_option_id {
     ATDB_OPTIONS
 } atdb_option_id;
 
+_Static_assert(ATDB_OPTIONS <= 64, "a set of options is 64 bits");
+
 /* A set of options. */
 #define ATDB_TAKES(name) (UINT64_C(1) << ATDB_OPT_##name)
 #define ATDB_GLOBAL_OPTIONS (~(ATDB_TAKES(SERVER) - 1))
@@ -80,5 +83,8 @@ typedef struct atdb_option {
 } atdb_option;
 
 extern const atdb_option atdb_options[ATDB_OPTIONS];
+
+/* The id of that name among the set `options`, or ATDB_OPTIONS. */
+size_t atdb_option_find(uint64_t options, const char *name);
 
 #endif

@@ -153,7 +153,19 @@ typedef struct start {
     atdb_path usual_endpoint; /* where libatdb looks; may be empty */
 } start;
 
-/* The environment without what would make a worker part of a job. The caller frees the array. */
+/* All but what would make a worker part of a job, and what is meant for a daemon that others use.
+ */
+static bool is_inherited(const char *entry)
+{
+    static const char *const starts[] = {ATDB_ENV_SOCKET, "AUTOTUNED_TLS_", "AUTOTUNED_TOKEN_FILE",
+                                         "AUTOTUNED_WRITE_GROUP", "AUTOTUNED_ALLOW_HOST"};
+    for (size_t i = 0; i < ATDB_COUNT(starts); i++)
+        if (strncmp(entry, starts[i], strlen(starts[i])) == 0)
+            return false;
+    return true;
+}
+
+/* The caller frees the array. */
 static char **daemon_environment(void)
 {
     size_t count = 0;
@@ -162,7 +174,7 @@ static char **daemon_environment(void)
     char **kept = calloc(count + 2, sizeof *kept);
     count = 0;
     for (char **entry = environ; kept && *entry; entry++)
-        if (strncmp(*entry, ATDB_ENV_SOCKET "=", sizeof ATDB_ENV_SOCKET) != 0)
+        if (is_inherited(*entry))
             kept[count++] = *entry;
     if (kept && !getenv("AUTOTUNED_IDLE_EXIT"))
         kept[count] = "AUTOTUNED_IDLE_EXIT=" IDLE_EXIT_SECONDS;

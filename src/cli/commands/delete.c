@@ -119,10 +119,7 @@ static atdb_status delete_listed(atdb_cli *cli, const atdb_list *list, atdb_erro
 
 static bool any_given(const atdb_cli *cli, uint64_t options)
 {
-    for (size_t id = 0; id < ATDB_OPTIONS; id++)
-        if ((options >> id & 1) && cli->given[id])
-            return true;
-    return false;
+    return atdb_cli_given(cli) & options;
 }
 
 static atdb_status run_delete(atdb_cli *cli, const atdb_list *unused, atdb_error *err)
@@ -168,6 +165,7 @@ const atdb_command atdb_command_delete = {
     .operands = ATDB_PROBLEM_FLAGS,
     .words = " [HASH...|FILE|PROBLEM-FLAGS]",
     .options = ATDB_FILTER_OPTIONS | ATDB_TAKES(LIBS) | ATDB_TAKES(ALL) | ATDB_TAKES(DRY_RUN),
+    .deletes = true,
     .run = run_delete,
 };
 
@@ -180,5 +178,6 @@ const atdb_command atdb_command_prune = {
     .examples = "  atdb prune --cudnn 9.14.0 --dry-run\n"
                 "  atdb prune --host node17 --older-than 2026-03-01\n",
     .options = (ATDB_FILTER_OPTIONS & ~ATDB_TAKES(HASH)) | ATDB_TAKES(DRY_RUN),
+    .deletes = true,
     .run = run_prune,
 };

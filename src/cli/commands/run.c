@@ -1,6 +1,7 @@
 /* atdb run: becomes the job, with the preloaded library in it and a helper beside it. */
 #include "cli/run/run.h"
 
+#include "cli/environment.h"
 #include "cli/output.h"
 
 #include <errno.h>
@@ -11,12 +12,6 @@
 
 /* As shells have them. */
 enum { EXIT_CANNOT_EXECUTE = 126, EXIT_NOT_FOUND = 127 };
-
-static bool is_disabled(void)
-{
-    const char *value = getenv(ATDB_ENV_DISABLE);
-    return value && *value && strcmp(value, "0") != 0;
-}
 
 /* What the user named must be right; all other trouble means running stock. */
 static atdb_status take_flags(atdb_run *run, atdb_error *err)
@@ -39,6 +34,7 @@ static atdb_status take_flags(atdb_run *run, atdb_error *err)
 static atdb_status steer(atdb_run *run, pid_t *helper, atdb_error *err)
 {
     ATDB_TRY(take_flags(run, err));
+    atdb_cli_drop_variables(run->cli); /* a run within the job would record over this one */
     if (!run->has_map && !run->record_path && !run->cli->given[ATDB_OPT_SERVER] &&
         atdb_run_join(run->cli))
         return ATDB_OK;
@@ -59,7 +55,7 @@ static atdb_status run_job(atdb_cli *cli, const atdb_list *list, atdb_error *err
     pid_t helper = 0;
     run.cli = cli;
     cli->needs_daemon = true;
-    atdb_status status = is_disabled() ? ATDB_OK : steer(&run, &helper, err);
+    atdb_status status = atdb_is_disabled() ? ATDB_OK : steer(&run, &helper, err);
     if (status == ATDB_OK) {
         execvp(*cli->job, cli->job);
         int cause = errno;

@@ -24,6 +24,8 @@ LOAD = "--xla_gpu_load_autotune_results_from"
 DUMP = "--xla_gpu_dump_autotune_results_to"
 OURS = re.compile(rf"\s*(?:{LOAD}|{DUMP})=\S*/atdb-run-[^/\s]*-jax-[^/\s]*/\S+")
 WAIT_S = 10
+# The last two would stand in for flags of the commands that we run.
+UNWANTED = ("LD_PRELOAD", "ATDB_EXPORT_", "ATDB_IMPORT_")
 
 
 class Run:
@@ -38,7 +40,7 @@ class Run:
     def atdb(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
             [*self.command, "--json", *arguments],
-            env={name: value for name, value in os.environ.items() if name != "LD_PRELOAD"},
+            env={name: value for name, value in os.environ.items() if not name.startswith(UNWANTED)},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
