@@ -1,4 +1,4 @@
-# autotuned. `make` builds; `make demo`, `make test` and `make bundle` also install what they need.
+# autotuned. `make` builds; `make demo`, `test`, `bundle` and `deb` also install what they need.
 # A source folder is a static archive, found by wildcard; each program links the archives it may use.
 
 BUILD ?= build
@@ -48,9 +48,11 @@ $(BUILD)/bin/autotuned $(BUILD)/bin/atdb $(BUILD)/libexec/atdb-worker:
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(LIBS)
 
-$(BUILD)/lib/libatdb.so.0: $(call objects,src/client) $(call archives,src/gpu) $(RECORD)
+$(BUILD)/lib/libatdb.so.0: $(call objects,src/client) $(call archives,src/gpu) $(RECORD) \
+    src/client/libatdb.map
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,$(@F) -Wl,--version-script=src/client/libatdb.map -o $@ $^ $(LIBS)
+	$(LINK) -shared -Wl,-soname,$(@F) -Wl,--version-script=$(filter %.map,$^) -o $@ \
+	    $(filter-out %.map,$^) $(LIBS)
 
 $(BUILD)/lib/libatdb.so: $(BUILD)/lib/libatdb.so.0
 	ln -sf $(<F) $@

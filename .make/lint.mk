@@ -16,7 +16,8 @@ lint-format:
 	clang-format --dry-run --Werror $(call sources,*.[ch])
 
 lint-shell:
-	shellcheck $(call sources,*.sh) .ci/run
+	shellcheck $(call sources,*.sh) $(call sources,*.bash) .ci/run \
+	    $(addprefix .make/package/debian/,postinst prerm postrm)
 
 lint-python:
 	$(if $(PYTHON),$(VENV)/ruff check $(RUFF_FLAGS) && $(VENV)/ruff format --check $(RUFF_FLAGS))

@@ -25,6 +25,7 @@ test   git                   git
 test   openssl               openssl
 fuzz   clang                 clang
 fuzz   libclang-rt-dev       libfuzzer
+deb    dpkg-dev              dpkg-shlibdeps
 bundle patchelf              patchelf
 lint   clang-format          clang-format
 lint   clang-tidy            clang-tidy

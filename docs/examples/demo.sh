@@ -3,9 +3,17 @@
 # a C program, and exports a map. Without a GPU, it serves lookups from the shipped map instead.
 set -euo pipefail
 
-usage="Usage: $0 [--small] [DIR[:DIR]]
-  DIR      the CUDA libraries to use, such as a Python environment; default: the system's
-  --small  tune two toy problems, as a quick check"
+usage="Usage: ${0##*/} [--small] [DIR[:DIR]]
+
+Shows autotuned at work, with a daemon and a store of its own. It tunes and runs some products and
+convolutions or, without a GPU, serves lookups from the shipped map. DIR has the CUDA libraries to
+use, such as a Python environment; the default is the system's.
+
+Flags:
+  --small  tune two toy problems, as a quick check
+
+Example:
+  ${0##*/} ~/project/.venv"
 
 small=false
 [[ ${1-} == --small ]] && small=true && shift
@@ -14,14 +22,21 @@ small=false
 libs=(${1:+--libs "$1"})
 
 here=$(dirname "$(realpath "$0")")
-if [[ -d $here/bin ]]; then # a bundle
-    root=$here built=$here
-else
-    root=$(realpath "$here/../..") built=${BUILD:-$root/build}
-fi
-PATH=$built/bin:$built/examples:$PATH
 work=$(mktemp -d)
+if [[ -d $here/bin ]]; then # a bundle
+    built=$here data=$here/bench
+elif [[ -x $here/autotuned ]]; then # installed
+    built=$(dirname "$here") data=$built/share/autotuned
+else
+    built=${BUILD:-$here/../../build} data=$(realpath "$here/../../bench")
+fi
+PATH=$built/bin:$built/examples:$work:$PATH
 daemon=
+
+# The user's settings are for their own daemon.
+for name in "${!ATDB_@}" "${!AUTOTUNED_@}"; do
+    [[ $name == ATDB_CACHE_DIR ]] || unset "$name"
+done
 
 finish() {
     local status=$?
@@ -71,7 +86,7 @@ start_daemon() {
 # rows LIST NAME...: the header and those rows of a shipped problem list.
 rows() {
     local IFS='|'
-    grep -E "^(name|${*:2})," "$root/bench/workloads/$1"
+    grep -E "^(name|${*:2})," "$data/workloads/$1"
 }
 
 # Writes two problem lists, and sets run_tuned's arguments to one problem of each.
@@ -88,15 +103,30 @@ choose_problems() {
     fi
 }
 
+# provide PROGRAM SOURCE FLAG...: an installation has the examples only as source.
+provide() {
+    [[ -x $built/examples/$1 ]] && return
+    cc -o "$work/$1" "$data/examples/$2" -I"$built/include" -L"$built/lib" \
+        -Xlinker -rpath="$built/lib" -latdb "${@:3}" 2>"$work/errors" && return
+    echo "Left out, since $data/examples/$2 does not compile here:"
+    head -n 3 "$work/errors"
+    return 1
+}
+
 # run_tuned is linked to the vendors' libraries, as a user's program is, so the loader must find
 # those that the daemon tuned with.
 run_example() {
-    local name path=
+    local name file program path='' flags=(-lm)
+    program=run_tuned_cuda$(library cuBLASLt version | cut -d. -f1)
     for name in cuBLASLt cuDNN cudart NVRTC; do
-        path+=${path:+:}$(dirname "$(library "$name" path)")
+        file=$(library "$name" path)
+        path+=${path:+:}${file%/*}
+        flags+=("$file" -isystem "${file%/*}/../include")
     done
+    provide "$program" run_tuned.c "${flags[@]}" -idirafter "${CUDA_HOME:-/usr/local/cuda}/include" ||
+        return 0
     LD_LIBRARY_PATH=$path${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} ATDB_SERVER=$url \
-        show "run_tuned_cuda$(library cuBLASLt version | cut -d. -f1)" "${sizes[@]}"
+        show "$program" "${sizes[@]}"
 }
 
 with_gpu() {
@@ -116,7 +146,7 @@ without_gpu() {
     local held device cublaslt cudnn list
     start_daemon --gpus none
     step "Importing the map"
-    show atdb import "$root/bench/maps/h100.atdb"
+    show atdb import "$data/maps/h100.atdb"
     show atdb devices
     held=$(atdb devices --json)
     device=$(field device <<<"$held")
@@ -128,6 +158,7 @@ without_gpu() {
             --cudnn "$cudnn" "$work/$list.csv"
     done
     step "The same from a C program"
+    provide lookup lookup.c || return 0
     ATDB_SERVER=$url show lookup "$device" "$cublaslt" "$cudnn"
 }
 

@@ -1,7 +1,7 @@
 /* Asks the daemon at $ATDB_SERVER how best to run a product and a convolution on a named device.
  * Needs neither a GPU nor CUDA.
  *
- *   cc lookup.c -latdb -o lookup
+ *   cc lookup.c $(pkg-config --cflags --libs atdb) -o lookup
  *   ./lookup 'NVIDIA H100 80GB HBM3 sm_9.0 80GiB 132SM' 130100 91900 */
 #include <atdb/atdb.h>
 
