@@ -11,12 +11,14 @@
 /* A job in a container may name folders that are not there for us. */
 static bool can_see(const char *libs)
 {
-    for (const char *at = libs; at; at = strchr(at, ':'), at += at != NULL) {
+    do {
         atdb_path folder;
-        if (atdb_path_format(&folder, NULL, "%.*s", (int)strcspn(at, ":"), at) != ATDB_OK ||
+        const size_t length = strcspn(libs, ":");
+        if (atdb_path_format(&folder, NULL, "%.*s", (int)length, libs) != ATDB_OK ||
             access(folder.text, X_OK) != 0)
             return false;
-    }
+        libs += length;
+    } while (*libs++);
     return true;
 }
 
