@@ -2,6 +2,7 @@
 
 #include "cli/spool.h"
 #include "formats/map_file.h"
+#include "problem/array.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,14 +16,11 @@ static atdb_status spool_failure(atdb_error *err)
 
 static atdb_status add(atdb_map_index *index, const atdb_record *record, atdb_error *err)
 {
-    if (index->count == index->capacity) {
-        size_t capacity = 2 * index->capacity + 256;
-        atdb_map_slot *slots = reallocarray(index->slots, capacity, sizeof *slots);
-        if (!slots)
-            return atdb_fail_nomem(err);
-        index->slots = slots;
-        index->capacity = capacity;
-    }
+    atdb_map_slot *slots =
+        atdb_array_reserve(index->slots, &index->capacity, index->count + 1, sizeof *slots);
+    if (!slots)
+        return atdb_fail_nomem(err);
+    index->slots = slots;
     const char *device = record->message->device;
     atdb_map_slot *slot = &index->slots[index->count++];
     slot->order.device = atdb_hash_of((atdb_bytes){(const uint8_t *)device, strlen(device)});
@@ -87,7 +85,8 @@ static atdb_status load(const atdb_map_index *index, const atdb_map_slot *slot, 
 
 static atdb_status note_ban(atdb_map_index *index, const Atdb__Record *record, atdb_error *err)
 {
-    atdb_ban *bans = reallocarray(index->bans, index->ban_count + 1, sizeof *bans);
+    atdb_ban *bans =
+        atdb_array_reserve(index->bans, &index->ban_capacity, index->ban_count + 1, sizeof *bans);
     if (!bans)
         return atdb_fail_nomem(err);
     index->bans = bans;

@@ -23,7 +23,7 @@ typedef struct atdb_map_index {
     atdb_map_slot *slots;
     size_t count, capacity, at;
     atdb_ban *bans; /* of the device last taken, with no reasons */
-    size_t ban_count;
+    size_t ban_count, ban_capacity;
     bool bans_sorted;
 } atdb_map_index;
 

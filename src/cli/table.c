@@ -1,6 +1,7 @@
 #include "cli/table.h"
 
 #include "formats/text.h"
+#include "problem/array.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,14 +30,10 @@ static void widen(atdb_table *table, size_t column, const char *text)
 
 static bool make_room(atdb_table *table)
 {
-    if (table->count < table->capacity)
-        return true;
-    size_t capacity = 2 * table->capacity + ATDB_TABLE_COLUMNS;
-    char **cells = reallocarray(table->cells, capacity, sizeof(char *));
-    if (cells) {
+    char **cells = atdb_array_reserve((void *)table->cells, &table->capacity,
+                                      table->count + ATDB_TABLE_COLUMNS, sizeof(char *));
+    if (cells)
         table->cells = cells;
-        table->capacity = capacity;
-    }
     return cells != NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Of foreign.h, all but choosing among sets of entries, which is in gather.c. */
 #include "formats/foreign.h"
 
+#include "problem/array.h"
 #include "problem/names.h"
 
 #include <stdlib.h>
@@ -67,14 +68,11 @@ static const char *keep_text(atdb_pile *pile, const char *text, const char *neig
 
 atdb_status atdb_pile_add(atdb_pile *pile, const atdb_foreign *entry, atdb_error *err)
 {
-    if (pile->count == pile->capacity) {
-        size_t capacity = 2 * pile->capacity + 64;
-        atdb_foreign *entries = reallocarray(pile->entries, capacity, sizeof *entries);
-        if (!entries)
-            return atdb_fail_nomem(err);
-        pile->entries = entries;
-        pile->capacity = capacity;
-    }
+    atdb_foreign *entries =
+        atdb_array_reserve(pile->entries, &pile->capacity, pile->count + 1, sizeof *entries);
+    if (!entries)
+        return atdb_fail_nomem(err);
+    pile->entries = entries;
     const atdb_foreign last = pile->count ? pile->entries[pile->count - 1] : (atdb_foreign){0};
     atdb_foreign copy = {
         .device = keep_text(pile, entry->device, last.device),

@@ -2,6 +2,7 @@
 
 #include "formats/map_file.h"
 #include "formats/text.h"
+#include "problem/array.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,14 +19,11 @@ atdb_status atdb_list_add(atdb_list *list, const atdb_listed *item, atdb_error *
     if (list->count == ATDB_MAX_LIST_PROBLEMS)
         return atdb_fail(err, ATDB_ERR_LIMIT, "a list holds at most %u problems",
                          ATDB_MAX_LIST_PROBLEMS);
-    if (list->count == list->capacity) {
-        size_t capacity = list->capacity ? 2 * list->capacity : 64;
-        atdb_listed *items = reallocarray(list->items, capacity, sizeof *items);
-        if (!items)
-            return atdb_fail_nomem(err);
-        list->items = items;
-        list->capacity = capacity;
-    }
+    atdb_listed *items =
+        atdb_array_reserve(list->items, &list->capacity, list->count + 1, sizeof *items);
+    if (!items)
+        return atdb_fail_nomem(err);
+    list->items = items;
     char *name = strdup(item->name);
     if (!name)
         return atdb_fail_nomem(err);

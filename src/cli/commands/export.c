@@ -17,6 +17,9 @@
 /* Validators lead a file, so this much of one will do. */
 enum { VALIDATOR_FILE_BYTES = 16 << 20 };
 
+static const char *const xla_texts[] = {".txt",      ".txtpb", ".textproto",
+                                        ".prototxt", ".pbtxt", NULL};
+
 /* No report may follow the map there. */
 static bool is_standard_output(const char *path)
 {
@@ -51,17 +54,22 @@ static atdb_status deliver(const char *path, FILE *spool, atdb_error *err)
     return status;
 }
 
+static bool is_among(const char *suffix, const char *const *suffixes,
+                     int (*compare)(const char *, const char *))
+{
+    while (suffix && *suffixes && compare(suffix, *suffixes) != 0)
+        suffixes++;
+    return suffix && *suffixes;
+}
+
 /* As XLA decides it, by the file's name. */
 static const char *encoding_of(const atdb_cli *cli)
 {
-    static const char *const texts[] = {".txt", ".txtpb", ".textproto", ".prototxt", ".pbtxt"};
-    const char *dot = strrchr(cli->file, '.');
     if (cli->given[ATDB_OPT_ENCODING])
         return cli->given[ATDB_OPT_ENCODING];
-    for (size_t i = 0; dot && i < ATDB_COUNT(texts); i++)
-        if (strcmp(dot, texts[i]) == 0)
-            return "text";
-    return is_standard_output(cli->file) ? "text" : "binary";
+    return is_standard_output(cli->file) || is_among(strrchr(cli->file, '.'), xla_texts, strcmp)
+               ? "text"
+               : "binary";
 }
 
 static atdb_status read_validators(atdb_cli *cli, FILE *file, atdb_validators *out, atdb_error *err)
@@ -177,15 +185,12 @@ static atdb_status export_through(atdb_cli *cli, const atdb_format *format, FILE
 /* Such a name most likely lacks its --format, or is a list that a map would overwrite. */
 static atdb_status check_name_suits_a_map(const char *path, atdb_error *err)
 {
-    static const char *const others[] = {".json",     ".jsonl", ".ndjson", ".csv",
-                                         ".tsv",      ".txt",   ".txtpb",  ".textproto",
-                                         ".prototxt", ".pbtxt", ".pb"};
+    static const char *const others[] = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".pb", NULL};
     const char *dot = strrchr(path, '.');
-    for (size_t i = 0; dot && i < ATDB_COUNT(others); i++)
-        if (strcasecmp(dot, others[i]) == 0)
-            return atdb_fail(
-                err, ATDB_ERR_INVALID,
-                "a map is not a %s file; name it .atdb, or say which --format you want", dot);
+    if (is_among(dot, others, strcasecmp) || is_among(dot, xla_texts, strcasecmp))
+        return atdb_fail(err, ATDB_ERR_INVALID,
+                         "a map is not a %s file; name it .atdb, or say which --format you want",
+                         dot);
     return ATDB_OK;
 }
 
