@@ -1,6 +1,7 @@
 /* The exporting half of transfer.h: one snapshot of the store as a format's source. */
 #include "server/transfer.h"
 
+#include "server/carry.h"
 #include "server/log.h"
 #include "store/census.h"
 #include "store/rules.h"
@@ -19,7 +20,8 @@ typedef struct snapshot {
     atdb_tally *census;
     atdb_view view; /* of the device being walked */
     atdb_arena scratch;
-    uint64_t damaged, bans_left_out;
+    atdb_carry carry;
+    uint64_t damaged, carried;
     atdb_stored_visitor *visit_stored;
     atdb_record_visitor *visit_record;
     void *context;
@@ -40,7 +42,18 @@ static atdb_status pass_stored(const atdb_entry *entry, void *context, atdb_erro
 {
     snapshot *s = context;
     s->damaged += !entry->bytes.size;
-    return entry->bytes.size ? s->visit_stored(s->context, entry->bytes, err) : ATDB_OK;
+    if (!entry->bytes.size)
+        return ATDB_OK;
+    if (s->terms->filter.terms)
+        ATDB_TRY(atdb_carry_note(&s->carry, entry, err));
+    return s->visit_stored(s->context, entry->bytes, err);
+}
+
+static atdb_status pass_carried(const atdb_entry *entry, void *context, atdb_error *err)
+{
+    snapshot *s = context;
+    s->carried++;
+    return s->visit_stored(s->context, entry->bytes, err);
 }
 
 static atdb_status each_stored(atdb_source *source, atdb_stored_visitor *visit, void *context,
@@ -54,7 +67,7 @@ static atdb_status each_stored(atdb_source *source, atdb_stored_visitor *visit, 
         filter.device = i ? s->terms->linked[i - 1] : filter.device;
         ATDB_TRY(atdb_store_select(&s->txn, &filter, NULL, pass_stored, s, err));
     }
-    return ATDB_OK;
+    return atdb_carry_rules(&s->carry, &s->txn, &s->terms->filter, pass_carried, s, err);
 }
 
 static atdb_status pass_record(const atdb_place *place, Atdb__Record *record, void *context,
@@ -110,30 +123,21 @@ static atdb_status count(atdb_source *source, atdb_kind kind, uint64_t *out, atd
     return ATDB_OK;
 }
 
-static atdb_status count_if_filtered(const atdb_place *place, Atdb__Record *ban, void *context,
-                                     atdb_error *err)
+/* A map for an alias holds its own records alone, which may be none of what it is served. */
+static atdb_status omit_borrowed(snapshot *s, atdb_omissions *omitted, atdb_error *err)
 {
-    (void)err;
-    snapshot *s = context;
-    s->bans_left_out += !atdb_filter_passes(&s->terms->filter, ban, &place->hash);
-    return ATDB_OK;
-}
-
-/* Whoever imports results without their bans serves what is banned here. */
-static atdb_status count_bans_left_out(snapshot *s, atdb_error *err)
-{
-    const atdb_filter *filter = &s->terms->filter;
-    const uint32_t bannable =
-        ATDB_BIT(ATDB_KIND_GEMM) | ATDB_BIT(ATDB_KIND_CONV) | ATDB_BIT(ATDB_KIND_PLAN);
-    if (s->terms->format->is_peers || !filter->terms ||
-        (filter->kinds && !(filter->kinds & bannable)))
-        return ATDB_OK;
-    const atdb_filter bans = {.terms = ATDB_BIT(ATDB_BY_KIND),
-                              .kinds = ATDB_BIT(ATDB_KIND_DENY),
-                              .device = filter->device,
-                              .library = filter->library,
-                              .versions = filter->versions};
-    return atdb_store_select_live(&s->txn, &bans, NULL, count_if_filtered, s, err);
+    atdb_tally *lent = NULL;
+    ATDB_TRY(atdb_view_open(&s->txn, s->terms->filter.device, &s->view, err));
+    atdb_status status = s->view.alias_of
+                             ? atdb_store_census(&s->txn, &s->arena, s->view.alias_of, &lent, err)
+                             : ATDB_OK;
+    for (; status == ATDB_OK && lent; lent = lent->next)
+        if (atdb_kind_is_problem(lent->kind))
+            atdb_omit(omitted, lent->records,
+                      "results that this device gets as an alias; export the other device, which "
+                      "brings the alias too");
+    atdb_view_close(&s->view);
+    return status;
 }
 
 /* A peer could not load an empty file, and a filter that passes nothing is most likely mistyped. */
@@ -158,6 +162,7 @@ atdb_status atdb_export(atdb_store *store, const atdb_export_terms *terms, atdb_
 {
     snapshot s = {.source = {each_stored, each, count},
                   .terms = terms,
+                  .carry = ATDB_CARRY,
                   .scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES),
                   .arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     ATDB_TRY(atdb_store_scan_begin(store, &s.txn, err));
@@ -169,10 +174,11 @@ atdb_status atdb_export(atdb_store *store, const atdb_export_terms *terms, atdb_
     writing->source = &s.source;
     if (status == ATDB_OK)
         status = terms->format->write(writing, err);
-    if (status == ATDB_OK && writing->records)
-        status = count_bans_left_out(&s, err);
+    if (status == ATDB_OK && terms->filter.terms == ATDB_BIT(ATDB_BY_DEVICE))
+        status = omit_borrowed(&s, &writing->omitted, err);
     writing->source = NULL;
     atdb_store_read_end(&s.txn);
+    atdb_carry_free(&s.carry);
     atdb_arena_free(&s.arena);
     atdb_arena_free(&s.scratch);
     ATDB_TRY(status);
@@ -182,7 +188,6 @@ atdb_status atdb_export(atdb_store *store, const atdb_export_terms *terms, atdb_
         atdb_log(ATDB_ERROR, "damage",
                  "an export left out %" PRIu64 " records that fail their checksums", s.damaged);
     atdb_omit(&writing->omitted, s.damaged, "records that fail their checksums");
-    atdb_omit(&writing->omitted, s.bans_left_out,
-              "bans, which the filter does not pass; --kind deny exports them");
+    writing->carried = s.carried;
     return refuse_nothing(terms, writing, err);
 }

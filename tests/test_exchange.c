@@ -191,15 +191,6 @@ static void test_an_import_says_what_it_deletes_and_what_stays_deleted(void **st
     test_daemon_teardown(&other);
 }
 
-static void test_a_filtered_export_says_that_it_leaves_bans_out(void **state)
-{
-    import_two_samples(state);
-    ATDB(0, "deny", "algorithm=66", "--whole", "--device", TEST_DEVICE, "--cublaslt=13.1.0");
-    assert_contains(ATDB(0, "export", "-", "--kind=gemm").err, "left out 1: bans");
-    assert_string_equal(ATDB(0, "export", "-", "--kind=gemm,deny").err, "");
-    assert_string_equal(ATDB(0, "export", "-", "--device", TEST_DEVICE).err, "");
-}
-
 static void test_a_mistaken_name_is_refused(void **state)
 {
     assert_contains(ATDB(1, "problems", import_two_samples(state)).err, "it is a map, not a list");
@@ -237,7 +228,6 @@ int main(void)
         EXCHANGE_TEST(test_json_lines_lose_nothing),
         EXCHANGE_TEST(test_a_dry_run_counts_a_repeated_key_as_the_import_does),
         EXCHANGE_TEST(test_an_import_says_what_it_deletes_and_what_stays_deleted),
-        EXCHANGE_TEST(test_a_filtered_export_says_that_it_leaves_bans_out),
         EXCHANGE_TEST(test_a_mistaken_name_is_refused),
         EXCHANGE_TEST(test_plans_are_left_out_unless_trusted),
         EXCHANGE_TEST(test_a_problem_list_is_sent_to_tune),

@@ -91,6 +91,7 @@ static atdb_status describe_export(atdb_request *request, const atdb_writing *wr
 {
     Atdb__ExportSummary summary = ATDB__EXPORT_SUMMARY__INIT;
     summary.records = writing->records;
+    summary.carried = writing->carried;
     ATDB_TRY(atdb_omissions_encode(&request->arena, &writing->omitted, &summary.left_out,
                                    &summary.n_left_out, err));
     json_t *json = atdb_json_encode(&summary.base);

@@ -42,7 +42,7 @@ typedef atdb_status atdb_record_visitor(void *context, const Atdb__Record *recor
 
 /* The records that were asked for, of one snapshot, in the store's order. */
 typedef struct atdb_source {
-    /* All of them as stored, deletions too. */
+    /* All of them as stored, deletions too, and then the other bans and aliases that apply. */
     atdb_status (*each_stored)(struct atdb_source *source, atdb_stored_visitor *visit,
                                void *context, atdb_error *err);
     /* The live ones of one kind, as they are served: without candidates that are banned. */
@@ -58,6 +58,7 @@ typedef struct atdb_writing {
     atdb_export_choices choices;
     FILE *file;       /* the caller checks it for errors */
     uint64_t records; /* written */
+    uint64_t carried; /* of those, rules that only came along with the ones asked for */
     atdb_omissions omitted;
 } atdb_writing;
 

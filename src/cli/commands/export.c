@@ -10,6 +10,7 @@
 #include "record/json.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -149,12 +150,16 @@ static atdb_status report(const atdb_cli *cli, const atdb_format *format,
         atdb_say(stdout, "Exported %s to %s (%s).",
                  atdb_phrase_count(summary->records, "record").text, cli->file,
                  atdb_phrase_bytes(bytes).text);
+        if (summary->carried)
+            atdb_say(stdout, "Bans and aliases that apply to the others make up %" PRIu64 ".",
+                     summary->carried);
         return ATDB_OK;
     }
     atdb_line line = {0};
     atdb_line_text(&line, "file", cli->file);
     atdb_line_text(&line, "format", format->name);
     atdb_line_number(&line, "records", summary->records);
+    atdb_line_number(&line, "carried", summary->carried);
     atdb_line_number(&line, "bytes", bytes);
     atdb_line_left_out(&line, summary->left_out, summary->n_left_out);
     return atdb_line_print(&line, err);

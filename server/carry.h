@@ -1,0 +1,31 @@
+/* The bans and aliases that a filtered export takes along, so that a store which imports it serves
+ * its records as this one does. Without them the copy would serve what is banned here.
+ *
+ * An alias goes if either of its devices has records in the export. A ban goes if records of its
+ * versions do, of its own device or of one at the other end of an alias. A rule that was lifted
+ * goes as its deletion, so that a copy which is kept up to date follows that too. */
+#ifndef ATDB_SERVER_CARRY_H
+#define ATDB_SERVER_CARRY_H
+
+#include "store/select.h"
+
+/* Begins as ATDB_CARRY, and is to be freed whatever happens. */
+typedef struct atdb_carry {
+    atdb_arena arena, scratch;
+    struct atdb_exported *exported; /* each device and versions once, the latest first */
+} atdb_carry;
+
+#define ATDB_CARRY                                                                                 \
+    ((atdb_carry){.arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES),                                    \
+                  .scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)})
+
+/* For each sound entry that the filter passed. Those of one device must come together. */
+atdb_status atdb_carry_note(atdb_carry *carry, const atdb_entry *entry, atdb_error *err);
+
+/* Visits the rules that apply to those, but for the ones that the filter passes by itself. */
+atdb_status atdb_carry_rules(atdb_carry *carry, atdb_txn *txn, const atdb_filter *filter,
+                             atdb_entry_visitor *visit, void *context, atdb_error *err);
+
+void atdb_carry_free(atdb_carry *carry);
+
+#endif

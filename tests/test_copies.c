@@ -1,0 +1,80 @@
+/* Maps as copies of a store: what a filtered one takes along, and restoring from a backup. */
+#include "tests/support/managed.h"
+
+#define TWIN "--device", TWIN_DEVICE, "--cublaslt=13.1.0"
+#define OTHER_DEVICE "Other GPU sm_8.0 40GiB 108SM"
+
+static const char *path_of(const char *name)
+{
+    return test_format(test_managed, "%s/%s", test_managed->folder.text, name);
+}
+
+/* The daemon's answer for the product on that device, once it has imported only this file. */
+static void assert_copy_answers(const char *file, const char *device, const char *members)
+{
+    test_daemon *copy = test_daemon_new();
+    test_daemon_start(copy, NULL, NULL);
+    test_atdb(copy, NULL, 0, TEST_LIST("import", file));
+    test_assert_line(test_json_lines(test_atdb(copy, NULL, 0,
+                                               TEST_LIST("lookup", "--json", PRODUCT, "--device",
+                                                         device, "--cublaslt=13.1.0"))),
+                     0, members);
+    test_daemon_free(copy);
+}
+
+static void test_a_filtered_export_carries_the_bans_of_its_records_and_no_others(void **state)
+{
+    (void)state;
+    const char *map = path_of("part.atdb");
+    const char *lines = path_of("part.jsonl");
+    STORE(test_measured_on("ant", PLAIN_SAMPLE), {.problem = test_conv(1)},
+          {.device = OTHER_DEVICE});
+    ATDB(0, "deny", "algorithm=1", "tile=1", TARGET);
+    ATDB(0, "deny", "algorithm=1", "tile=1", "--device", TEST_DEVICE, "--cublaslt=13.0.0");
+    ATDB(0, "deny", "algorithm=1", "tile=1", "--device", OTHER_DEVICE, "--cublaslt=13.1.0");
+    test_assert_line(LINES("export", map, "--host=ant"), 0, "{'records':2,'carried':1}");
+    assert_copy_answers(map, TEST_DEVICE, "{'time_ns':2000}");
+    assert_contains(ATDB(0, "export", lines, "--format=json", "--kind=gemm").out, "make up 2.");
+    assert_copy_answers(lines, OTHER_DEVICE, "{'time_ns':2000}");
+    test_assert_line(LINES("export", map, "--kind=conv"), 0, "{'records':1,'carried':0}");
+    test_assert_line(LINES("export", map, "--kind=gemm,deny"), 0, "{'records':5,'carried':0}");
+
+    ATDB(0, "deny", "--lift", "algorithm=1", "tile=1", TARGET);
+    test_assert_line(LINES("export", map, "--host=ant"), 0, "{'records':2,'carried':1}");
+    assert_copy_answers(map, TEST_DEVICE, "{'time_ns':1000}");
+}
+
+static void test_a_devices_export_carries_its_aliases_and_their_bans(void **state)
+{
+    (void)state;
+    const char *map = path_of("part.atdb");
+    STORE(PLAIN_SAMPLE);
+    ATDB(0, "alias", TWIN_DEVICE, TEST_DEVICE);
+    ATDB(0, "deny", "algorithm=1", "tile=1", TWIN);
+    test_assert_line(LINES("export", map, "--device", TEST_DEVICE), 0, "{'records':3,'carried':2}");
+    assert_copy_answers(map, TWIN_DEVICE, "{'time_ns':2000}");
+    assert_copy_answers(map, TEST_DEVICE, "{'time_ns':1000}");
+    assert_contains(ATDB(0, "export", map, "--device=twin").err,
+                    "1: results that this device gets");
+}
+
+static void test_the_export_of_an_alias_carries_the_bans_that_it_inherits(void **state)
+{
+    (void)state;
+    const char *map = path_of("part.atdb");
+    STORE({.device = TWIN_DEVICE});
+    ATDB(0, "alias", TWIN_DEVICE, TEST_DEVICE);
+    ATDB(0, "deny", "algorithm=1", "tile=1", TARGET);
+    test_assert_line(LINES("export", map, "--device=twin"), 0, "{'records':3,'carried':1}");
+    assert_copy_answers(map, TWIN_DEVICE, "{'time_ns':2000}");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        MANAGED_TEST(test_a_filtered_export_carries_the_bans_of_its_records_and_no_others),
+        MANAGED_TEST(test_a_devices_export_carries_its_aliases_and_their_bans),
+        MANAGED_TEST(test_the_export_of_an_alias_carries_the_bans_that_it_inherits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
