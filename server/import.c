@@ -145,11 +145,49 @@ atdb_status atdb_import_resume(atdb_store *store, const atdb_path *spool, atdb_e
 }
 
 typedef struct intake {
+    atdb_store *store;
     const atdb_import_terms *terms;
     atdb_staging staging;
+    atdb_arena scratch;
+    uint64_t restored;
     uint64_t plans; /* left out */
     uint64_t weight;
 } intake;
+
+/* ATDB_MISS unless the store has a deletion that the live record would lose to. */
+static atdb_status find_deletion(intake *in, const atdb_record *record, uint64_t *generation,
+                                 atdb_error *err)
+{
+    atdb_txn txn;
+    atdb_record held;
+    ATDB_TRY(atdb_store_read_begin(in->store, &txn, err));
+    atdb_status status =
+        atdb_store_get(&txn, &in->scratch, record->message->device, &record->key, &held, err);
+    if (status == ATDB_OK && !atdb_record_is_live(held.message) &&
+        !atdb_record_supersedes(record, &held))
+        *generation = held.message->generation;
+    else if (status == ATDB_OK || status == ATDB_ERR_DAMAGED)
+        status = ATDB_MISS;
+    atdb_store_read_end(&txn);
+    return status;
+}
+
+/* Restoring is a new change, as tuning again is. It is made before the record is staged, so the
+ * merge stays the same, and so does finishing it after a crash. */
+static atdb_status stage_restored(intake *in, const atdb_record *record, atdb_error *err)
+{
+    atdb_record raised;
+    Atdb__Record message = *record->message;
+    atdb_arena_reset(&in->scratch);
+    atdb_status status = find_deletion(in, record, &message.generation, err);
+    if (status == ATDB_MISS)
+        return atdb_staging_add(&in->staging, record, err);
+    ATDB_TRY(status);
+    message.generation++;
+    in->restored++;
+    ATDB_TRY(atdb_record_seal(&in->scratch, &message, &raised, err));
+    return atdb_staging_add(&in->staging, &raised, err);
+}
 
 static atdb_status admit(void *context, const atdb_record *record, atdb_error *err)
 {
@@ -158,10 +196,13 @@ static atdb_status admit(void *context, const atdb_record *record, atdb_error *e
         return atdb_fail(err, ATDB_ERR_DENIED, "the map deletes records, and %s",
                          in->terms->deletion_refusal->message);
     in->weight += atdb_record_weight(record);
-    if (in->terms->trust_plans || record->message->body_case != ATDB__RECORD__BODY_PLAN)
-        return atdb_staging_add(&in->staging, record, err);
-    in->plans++;
-    return ATDB_OK;
+    if (!in->terms->trust_plans && record->message->body_case == ATDB__RECORD__BODY_PLAN) {
+        in->plans++;
+        return ATDB_OK;
+    }
+    if (in->terms->restore && atdb_record_is_live(record->message))
+        return stage_restored(in, record, err);
+    return atdb_staging_add(&in->staging, record, err);
 }
 
 static void note_unused(const atdb_reading *reading, Atdb__ImportSummary *summary)
@@ -188,6 +229,7 @@ static atdb_status stage(intake *in, atdb_spool_file *upload, Atdb__ImportSummar
     atdb_spool_close(upload);
     atdb_omit(omitted, in->plans, "plans, which hold GPU code; --trust-plans takes them");
     note_unused(&reading, summary);
+    summary->restored = in->restored;
     summary->format = (char *)format->name;
     return atdb_staging_finish(&in->staging, err);
 }
@@ -213,12 +255,13 @@ atdb_status atdb_import(atdb_store *store, const atdb_path *spool, atdb_spool_fi
                         const atdb_import_terms *terms, Atdb__ImportSummary *summary,
                         atdb_omissions *omitted, atdb_error *err)
 {
-    intake in = {.terms = terms};
+    intake in = {.store = store, .terms = terms, .scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     atdb_status status = atdb_staging_open(&in.staging, spool, err);
     if (status == ATDB_OK)
         status = stage(&in, upload, summary, omitted, err);
     if (status == ATDB_OK)
         status = merge_staged(store, &in, summary, err);
     atdb_staging_close(&in.staging);
+    atdb_arena_free(&in.scratch);
     return status;
 }

@@ -27,7 +27,7 @@ const atdb_route atdb_routes[] = {
      {ATDB_FILTER_PARAMETERS, "format", "scope", "layout", "encoding", "validators", "workspace"},
      "The store as a map file, or in a framework's format"},
     {"POST", "/v1/import", atdb_handle_import, ATDB_MAY_WRITE, ATDB_LANE_TRANSFER, ATDB_MAP_BODY,
-     {"dry_run", "trust_plans", "format", "device", "scope"},
+     {"dry_run", "trust_plans", "restore", "format", "device", "scope"},
      "Merges a map file, or a framework's, into the store"},
     {"POST", "/v1/explain", atdb_handle_explain, ATDB_MAY_READ, ATDB_LANE_BROWSE,
      ATDB_MESSAGE_BODY, {NULL}, "A record's candidates, or the record nearest to a miss"},

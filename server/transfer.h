@@ -16,6 +16,7 @@ typedef struct atdb_import_terms {
     const atdb_format *format;  /* NULL: as the content shows */
     const char *device, *scope; /* see atdb_reading */
     bool dry_run, trust_plans;
+    bool restore; /* the file's records outrank the store's deletions of them */
     const atdb_error *deletion_refusal; /* the answer to a tombstone; NULL if they are allowed */
 } atdb_import_terms;
 

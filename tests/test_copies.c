@@ -69,12 +69,38 @@ static void test_the_export_of_an_alias_carries_the_bans_that_it_inherits(void *
     assert_copy_answers(map, TWIN_DEVICE, "{'time_ns':2000}");
 }
 
+static void test_restoring_undoes_deletions_and_leaves_later_work(void **state)
+{
+    (void)state;
+    const char *backup = path_of("backup.atdb");
+    const char *emptied = path_of("emptied.atdb");
+    const char *restored = path_of("restored.atdb");
+    STORE({.generation = 3}, {.problem = test_conv(1)}, test_ban_of_tile(1, "flaky"));
+    ATDB(0, "export", backup);
+    ATDB(0, "delete", "--kind=gemm,deny");
+    STORE({.problem = test_conv(1), .generation = 1, .time_ns = 700});
+    ATDB(0, "export", emptied);
+    assert_contains(ATDB(0, "import", backup).out, "deleted 2, which --restore would bring back");
+    const char *counts = "{'replaced':2,'restored':2,'kept':1,'stay_deleted':0}";
+    test_assert_line(LINES("import", backup, "--restore", "--dry-run"), 0, counts);
+    assert_int_equal(COUNT("list"), 1);
+    test_assert_line(LINES("import", backup, "--restore"), 0, counts);
+    test_assert_line(LINES("lookup", PRODUCT, TARGET), 0, "{'time_ns':2000}");
+    test_assert_line(LINES("list", "--kind=conv"), 0, "{'time_ns':700}");
+
+    ATDB(0, "export", restored);
+    test_assert_line(LINES("import", backup, "--restore"), 0, "{'kept':3,'restored':0}");
+    test_assert_line(LINES("import", emptied), 0, "{'kept':3}");
+    assert_int_equal(COUNT("diff", restored), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         MANAGED_TEST(test_a_filtered_export_carries_the_bans_of_its_records_and_no_others),
         MANAGED_TEST(test_a_devices_export_carries_its_aliases_and_their_bans),
         MANAGED_TEST(test_the_export_of_an_alias_carries_the_bans_that_it_inherits),
+        MANAGED_TEST(test_restoring_undoes_deletions_and_leaves_later_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -238,11 +238,11 @@ class Client:
         return maps.save(self._transport.download(f"/v1/export{query}"), os.fspath(path))
 
     def import_map(
-        self, path: Path, *, dry_run: bool = False, trust_plans: bool = False
+        self, path: Path, *, dry_run: bool = False, trust_plans: bool = False, restore: bool = False
     ) -> ImportSummary:
         """Merges a map, or a framework's file, into the daemon's store, all or nothing. Takes its
         Unix socket or a token. Plans hold GPU code, and are left out unless trusted."""
-        route = f"/v1/import?dry_run={dry_run:d}&trust_plans={trust_plans:d}"
+        route = f"/v1/import?dry_run={dry_run:d}&trust_plans={trust_plans:d}&restore={restore:d}"
         with maps.open_sized(os.fspath(path)) as file:
             reply = self._transport.call(route, file, None)
         self.forget()

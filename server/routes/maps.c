@@ -149,6 +149,7 @@ static atdb_status parse_import_terms(const atdb_request *request, atdb_import_t
 {
     ATDB_TRY(atdb_request_switch(request, "dry_run", &out->dry_run, err));
     ATDB_TRY(atdb_request_switch(request, "trust_plans", &out->trust_plans, err));
+    ATDB_TRY(atdb_request_switch(request, "restore", &out->restore, err));
     ATDB_TRY(parse_format(request, &out->format, err));
     ATDB_TRY(parse_text(request, "scope", &out->scope, err));
     out->device = atdb_request_parameter(request, "device");
@@ -163,6 +164,8 @@ atdb_status atdb_handle_import(atdb_request *request, atdb_error *err)
     atdb_omissions omitted = {0};
     Atdb__ImportSummary summary = ATDB__IMPORT_SUMMARY__INIT;
     ATDB_TRY(parse_import_terms(request, &terms, err));
+    if (terms.restore) /* only who may delete may undo that */
+        ATDB_TRY(atdb_request_require(request, ATDB_MAY_DELETE, err));
     if (atdb_request_require(request, ATDB_MAY_DELETE, &refusal) != ATDB_OK)
         terms.deletion_refusal = &refusal;
     atdb_status status = atdb_import(daemon->store, &daemon->spool, &request->upload, &terms,

@@ -119,6 +119,7 @@ const atdb_option atdb_options[ATDB_OPTIONS] = {
     [ATDB_OPT_ENCODING] = {"encoding", "ENCODING", NULL, "for XLA, text or binary (as XLA would take FILE's name)"},
     [ATDB_OPT_VALIDATORS] = {"validators", "FILE|K=V,...", NULL, "a PyTorch job's, to write our winners as TunableOp's rows"},
     [ATDB_OPT_TRUST_PLANS] = {"trust-plans", NULL, NULL, "take the map's plans too; they hold GPU code that jobs will run"},
+    [ATDB_OPT_RESTORE] = {"restore", NULL, NULL, "bring back those of the file's records that have been deleted"},
     [ATDB_OPT_DB] = {"db", "DIR", NULL, "a store's folder, instead of a daemon"},
     [ATDB_OPT_REPAIR] = {"repair", NULL, NULL, "drop whatever is damaged"},
     [ATDB_OPT_DRY_RUN] = {"dry-run", NULL, NULL, "say what would change, and change nothing"},

@@ -49,6 +49,7 @@ typedef enum atdb_option_id {
     ATDB_OPT_ENCODING,
     ATDB_OPT_VALIDATORS,
     ATDB_OPT_TRUST_PLANS,
+    ATDB_OPT_RESTORE,
     ATDB_OPT_DB,
     ATDB_OPT_REPAIR,
     ATDB_OPT_DRY_RUN,

@@ -23,11 +23,13 @@ static atdb_status report(const atdb_cli *cli, const Atdb__ImportSummary *summar
                  summary->added, summary->replaced, summary->kept);
         if (summary->deleted)
             atdb_say(stdout, "Of those replaced, the file deletes %" PRIu64 ".", summary->deleted);
+        if (summary->restored)
+            atdb_say(stdout, "Of those replaced, the file restores %" PRIu64 ".",
+                     summary->restored);
         if (summary->stay_deleted)
             atdb_say(stdout,
                      "Of those kept, this store has deleted %" PRIu64
-                     ", and an import does not undo that. To restore a backup, import it into an "
-                     "empty --db.",
+                     ", which --restore would bring back.",
                      summary->stay_deleted);
         return ATDB_OK;
     }
@@ -40,6 +42,7 @@ static atdb_status report(const atdb_cli *cli, const Atdb__ImportSummary *summar
     atdb_line_number(&line, "kept", summary->kept);
     atdb_line_number(&line, "deleted", summary->deleted);
     atdb_line_number(&line, "stay_deleted", summary->stay_deleted);
+    atdb_line_number(&line, "restored", summary->restored);
     atdb_line_left_out(&line, summary->left_out, summary->n_left_out);
     atdb_line_set(&line, "dry_run", json_boolean(summary->dry_run));
     return atdb_line_print(&line, err);
@@ -51,6 +54,7 @@ static atdb_status choose_route(atdb_cli *cli, atdb_path *out, atdb_error *err)
     ATDB_TRY(atdb_path_format(out, err, "/v1/import"));
     ATDB_TRY(atdb_cli_query_add(out, "dry_run", given[ATDB_OPT_DRY_RUN] ? "1" : NULL, err));
     ATDB_TRY(atdb_cli_query_add(out, "trust_plans", given[ATDB_OPT_TRUST_PLANS] ? "1" : NULL, err));
+    ATDB_TRY(atdb_cli_query_add(out, "restore", given[ATDB_OPT_RESTORE] ? "1" : NULL, err));
     ATDB_TRY(atdb_cli_query_add(out, "format", given[ATDB_OPT_FORMAT], err));
     ATDB_TRY(atdb_cli_query_add(out, "scope", given[ATDB_OPT_SCOPE], err));
     if (!given[ATDB_OPT_DEVICE])
@@ -111,9 +115,10 @@ const atdb_command atdb_command_import = {
         "It takes the daemon's Unix socket or a token.\n",
     .examples = "  atdb import bench/maps/h100.atdb\n"
                 "  atdb import --dry-run theirs.atdb\n"
+                "  atdb import --restore --trust-plans backup.atdb\n"
                 "  atdb import tunableop_results0.csv --device H100\n",
     .operands = ATDB_ONE_FILE,
-    .options = ATDB_TAKES(DRY_RUN) | ATDB_TAKES(TRUST_PLANS) | ATDB_TAKES(FORMAT) |
-               ATDB_TAKES(DEVICE) | ATDB_TAKES(SCOPE) | ATDB_TAKES(FORCE),
+    .options = ATDB_TAKES(DRY_RUN) | ATDB_TAKES(TRUST_PLANS) | ATDB_TAKES(RESTORE) |
+               ATDB_TAKES(FORMAT) | ATDB_TAKES(DEVICE) | ATDB_TAKES(SCOPE) | ATDB_TAKES(FORCE),
     .run = run,
 };
