@@ -72,8 +72,14 @@ static void test_two_maps_are_compared_without_a_daemon(void **state)
     const char *new = test_map_file("new.atdb", after, SIDE_RECORDS);
     test_import(test_managed, test_map(after, SIDE_RECORDS));
     assert_sides_differ(LINES("diff", old, "--all"));
+    const char *lines = test_format(test_managed, "%s.jsonl", new);
+    ATDB(0, "export", lines, "--format=json");
     test_daemon_stop(test_managed);
     assert_sides_differ(LINES("diff", old, new, "--all"));
+    assert_sides_differ(LINES("diff", old, lines, "--all"));
+    assert_int_equal(COUNT("diff", lines, new), 0);
+    assert_contains(ATDB(1, "diff", old, "tests/data/h100/jax_0.11.2.pb").err,
+                    "jax_0.11.2.pb: it is in the format xla, and only maps");
     assert_int_equal(COUNT("diff", old, new), 6);
     assert_int_equal(COUNT("diff", old, new, "--kind=conv"), 0);
     assert_int_equal(COUNT("diff", old, old, "--strict"), 0);

@@ -1,7 +1,7 @@
 #include "cli/map_index.h"
 
 #include "cli/spool.h"
-#include "formats/map_file.h"
+#include "formats/format.h"
 #include "problem/array.h"
 
 #include <errno.h>
@@ -14,8 +14,9 @@ static atdb_status spool_failure(atdb_error *err)
     return atdb_fail(err, ATDB_ERR_IO, "using a temporary file: %s", strerror(errno));
 }
 
-static atdb_status add(atdb_map_index *index, const atdb_record *record, atdb_error *err)
+static atdb_status add(void *context, const atdb_record *record, atdb_error *err)
 {
+    atdb_map_index *index = context;
     atdb_map_slot *slots =
         atdb_array_reserve(index->slots, &index->capacity, index->count + 1, sizeof *slots);
     if (!slots)
@@ -38,17 +39,17 @@ static int compare_slots(const void *a, const void *b)
 
 atdb_status atdb_map_index_read(atdb_map_index *index, FILE *map, atdb_error *err)
 {
-    atdb_map_file reader;
-    atdb_record record;
-    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
+    const atdb_format *format = NULL;
+    atdb_omissions omitted = {0};
+    atdb_reading reading = {.file = map, .take = add, .context = index, .omitted = &omitted};
     ATDB_TRY(atdb_spool_open(&index->spool, err));
-    atdb_status status = atdb_map_read_begin(&reader, map, err);
-    for (; status == ATDB_OK; atdb_arena_reset(&arena))
-        if ((status = atdb_map_read(&reader, &arena, &record, err)) == ATDB_OK)
-            status = add(index, &record, err);
-    atdb_arena_free(&arena);
-    if (status != ATDB_MISS)
-        return status;
+    atdb_status status = atdb_format_read(&format, &reading, err);
+    if (format && format->is_peers) /* whose entries have no winners or times that we can read */
+        return atdb_fail(err, ATDB_ERR_UNSUPPORTED,
+                         "it is in the format %s, and only maps and JSON Lines of records can be "
+                         "compared; `atdb import --dry-run` says what it would change",
+                         format->name);
+    ATDB_TRY(status);
     if (index->count)
         qsort(index->slots, index->count, sizeof *index->slots, compare_slots);
     return fflush(index->spool) == 0 ? ATDB_OK : spool_failure(err);

@@ -27,7 +27,7 @@ typedef struct atdb_map_index {
     bool bans_sorted;
 } atdb_map_index;
 
-/* Reads and checks the whole map. */
+/* Reads and checks all of a regular file, which is a map or JSON Lines of records. */
 atdb_status atdb_map_index_read(atdb_map_index *index, FILE *map, atdb_error *err);
 void atdb_map_index_free(atdb_map_index *index);
 

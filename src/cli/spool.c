@@ -61,6 +61,20 @@ atdb_status atdb_spool_copy(FILE *from, FILE *to, atdb_error *err)
     return ferror(from) || fflush(to) != 0 ? fail_errno(err) : ATDB_OK;
 }
 
+atdb_status atdb_spool_if_stream(FILE **file, atdb_error *err)
+{
+    struct stat info;
+    FILE *stream = *file;
+    if (fstat(fileno(stream), &info) == 0 && S_ISREG(info.st_mode))
+        return ATDB_OK;
+    FILE *spool = NULL;
+    ATDB_TRY(atdb_spool_open(&spool, err));
+    atdb_status status = atdb_spool_copy(stream, spool, err);
+    fclose(stream);
+    rewind(*file = spool);
+    return status;
+}
+
 static atdb_status write_through(FILE *spool, const char *path, atdb_error *err)
 {
     FILE *file = fopen(path, "we");

@@ -57,7 +57,9 @@ static atdb_status read_file(atdb_cli *cli, const char *name, atdb_map_index *ou
     FILE *file = NULL;
     cli->file = name;
     ATDB_TRY(atdb_cli_open_file(cli, &file, err));
-    atdb_status status = atdb_map_index_read(out, file, err);
+    atdb_status status = atdb_spool_if_stream(&file, err);
+    if (status == ATDB_OK)
+        status = atdb_map_index_read(out, file, err);
     fclose(file);
     if (status != ATDB_OK)
         atdb_error_prefix(err, "%s", atdb_cli_file_name(cli));
@@ -144,9 +146,9 @@ const atdb_command atdb_command_diff = {
     .summary = "show changed winners and regressions between two maps or versions",
     .details =
         "Compares two maps, one map with what the daemon holds now, or the daemon's results for\n"
-        "two library versions. A problem has regressed if it lost its answer, or is slower by "
-        "over\n"
-        "3% and over twice the spreads. Times are compared only if one host measured both.\n",
+        "two library versions. A map may be JSON Lines of records. A problem has regressed if it\n"
+        "lost its answer, or is slower by over 3% and over twice the spreads. Times are compared\n"
+        "only if one host measured both.\n",
     .examples = "  atdb diff march.atdb april.atdb\n"
                 "  atdb diff --from 9.14.0 --to 9.19.0 --device H100 --strict\n",
     .words = " [OLD [NEW]]",

@@ -6,7 +6,6 @@
 #include "cli/spool.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 static atdb_status report(const atdb_cli *cli, const Atdb__ImportSummary *summary, atdb_error *err)
 {
@@ -73,22 +72,6 @@ static atdb_status send_file(atdb_cli *cli, FILE *file, Atdb__ImportSummary **ou
     return atdb_cli_call(cli, &cli->arena, request, out, err);
 }
 
-/* A pipe is spooled, so that the daemon is told the size and is not held up by a slow writer. */
-static atdb_status send_stream(atdb_cli *cli, FILE *file, Atdb__ImportSummary **out,
-                               atdb_error *err)
-{
-    struct stat info;
-    if (fstat(fileno(file), &info) == 0 && S_ISREG(info.st_mode))
-        return send_file(cli, file, out, err);
-    FILE *spool = NULL;
-    ATDB_TRY(atdb_spool_open(&spool, err));
-    atdb_status status = atdb_spool_copy(file, spool, err);
-    if (status == ATDB_OK)
-        status = send_file(cli, spool, out, err);
-    fclose(spool);
-    return status;
-}
-
 static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
 {
     (void)list;
@@ -96,7 +79,10 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
     Atdb__ImportSummary *summary = NULL;
     ATDB_TRY(atdb_cli_connect(cli, err));
     ATDB_TRY(atdb_cli_open_file(cli, &file, err));
-    atdb_status status = send_stream(cli, file, &summary, err);
+    /* So that the daemon is told the size, and is not held up by a slow writer. */
+    atdb_status status = atdb_spool_if_stream(&file, err);
+    if (status == ATDB_OK)
+        status = send_file(cli, file, &summary, err);
     fclose(file);
     if (status == ATDB_OK)
         return report(cli, summary, err);
