@@ -115,6 +115,9 @@ static void test_failures_exit_with_1_and_name_the_thing(void **state)
     assert_contains(ATDB(1, "problems", in_folder("none.csv")).err, "none.csv: No such file");
     assert_contains(ATDB(1, "problems", server->folder.text).err, "Is a directory");
     assert_contains(ATDB(1, "problems", "-").err, "standard input: it holds no problems");
+    assert_string_equal(ATDB(0, "tune", "-").out, "There are no problems to tune.\n");
+    assert_contains(ATDB(1, "tune", "/dev/null").err, "it holds no problems");
+    assert_contains(ATDB(1, "delete", "-").err, "it holds no problems");
     test_output output =
         ATDB(1, "problems", file_with("bad.csv", "m,n,k,dtype\n1,1,1,half\n1,1,1,\033[31m\n"));
     assert_contains(output.err, "bad.csv: line 3: dtype is ' [31m'");

@@ -41,6 +41,8 @@ atdb_status atdb_cli_read_problems(atdb_cli *cli, atdb_list *list, atdb_error *e
     FILE *file = NULL;
     ATDB_TRY(atdb_cli_open_file(cli, &file, err));
     atdb_status status = atdb_list_read(list, file, err);
+    if (status == ATDB_MISS && file == stdin && cli->command->takes_empty_input)
+        status = ATDB_OK;
     fclose(file);
     if (status != ATDB_OK)
         atdb_error_prefix(err, "%s", atdb_cli_file_name(cli));

@@ -38,9 +38,10 @@ typedef struct atdb_command {
     const char *name, *summary;
     const char *details, *examples; /* lines, each with its line end */
     atdb_operands operands;
-    const char *words; /* if set, it checks its own operands, and --help calls them this */
-    uint64_t options;  /* beside the global ones */
-    bool deletes;      /* then variables cannot be all that says what */
+    const char *words;      /* if set, it checks its own operands, and --help calls them this */
+    uint64_t options;       /* beside the global ones */
+    bool deletes;           /* then variables cannot be all that says what */
+    bool takes_empty_input; /* standard input may have no problems, as at the end of a pipeline */
     /* `list` is empty unless the operands are ATDB_PROBLEMS. */
     atdb_status (*run)(atdb_cli *cli, const atdb_list *list, atdb_error *err);
 } atdb_command;

@@ -97,9 +97,10 @@ static atdb_status read_text(atdb_list *list, const char *text, atdb_error *err)
         atdb_error_prefix(err, "line %zu", line);
     if (status != ATDB_OK || list->count > before)
         return status;
-    atdb_error_set(err, ATDB_ERR_INVALID, "it holds no problems");
+    status =
+        atdb_fail(err, list->omitted.count ? ATDB_ERR_INVALID : ATDB_MISS, "it holds no problems");
     atdb_omissions_explain(&list->omitted, err);
-    return ATDB_ERR_INVALID;
+    return status;
 }
 
 /* What else a job prints need not be text, and the lines that count are ASCII. */

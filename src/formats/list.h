@@ -19,8 +19,8 @@ typedef struct atdb_list {
     atdb_omissions omitted; /* what a framework's file names and we do not model */
 } atdb_list;
 
-/* Both add to the list, which is to be freed whatever they return. No problem at all is a failure.
- */
+/* Both add to the list, which is to be freed whatever they return. No problem at all is a failure:
+ * ATDB_MISS, unless some were left out. */
 atdb_status atdb_list_read(atdb_list *list, FILE *file, atdb_error *err);
 atdb_status atdb_list_parse(atdb_list *list, atdb_bytes bytes, atdb_error *err);
 

@@ -180,14 +180,15 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
 {
     ATDB_TRY(check_flags(cli, err));
     cli->needs_daemon = cli->given[ATDB_OPT_LOCAL] != NULL;
-    if (!cli->given[ATDB_OPT_MISSES])
+    if (list->count)
         return tune(cli, list, NULL, err);
     Atdb__MissList *misses = NULL;
-    ATDB_TRY(atdb_missed_fetch(cli, &misses, err));
-    if (misses->n_misses)
+    if (cli->given[ATDB_OPT_MISSES])
+        ATDB_TRY(atdb_missed_fetch(cli, &misses, err));
+    if (misses && misses->n_misses)
         return tune_groups(cli, misses, err);
     if (!cli->given[ATDB_OPT_JSON])
-        atdb_say(stdout, "There are no misses to tune.");
+        atdb_say(stdout, "There are no %s to tune.", misses ? "misses" : "problems");
     return ATDB_OK;
 }
 
@@ -206,6 +207,7 @@ const atdb_command atdb_command_tune = {
                 "  atdb tune --misses\n"
                 "  atdb tune --local --misses --libs .venv\n",
     .operands = ATDB_PROBLEMS,
+    .takes_empty_input = true,
     .options = ATDB_TARGET_OPTIONS | ATDB_TAKES(EFFORT) | ATDB_TAKES(BUDGET) | ATDB_TAKES(AGAIN) |
                ATDB_TAKES(SHARE_GPU) | ATDB_TAKES(NO_WAIT) | ATDB_TAKES(MISSES) | ATDB_TAKES(LOCAL),
     .run = run,
