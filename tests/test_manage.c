@@ -207,6 +207,31 @@ static void test_a_miss_names_the_nearest_record_and_the_field_that_differs(void
                     "FIELD     ASKED  STORED\nepilogue  bias   none\n");
 }
 
+static void test_a_hash_cut_short_is_not_taken_for_a_file(void **state)
+{
+    (void)state;
+    assert_contains(ATDB(2, "explain", "b71fd2bf").err, "'b71fd2bf' is not a hash, which is 32");
+    assert_contains(ATDB(2, "delete", "b71fd2bf").err, "'b71fd2bf' is not a hash, which is 32");
+    assert_contains(ATDB(1, "explain", "b71fd2bf.csv").err, "No such file");
+}
+
+static void test_a_version_with_only_a_ban_has_no_results(void **state)
+{
+    (void)state;
+    STORE(PLAIN_SAMPLE);
+    ATDB(0, "deny", "algorithm=2", "--device", TEST_DEVICE, "--cublaslt=13.2.0");
+    test_assert_line(LINES("devices"), 0,
+                     "{'bans':1,'versions':[{'cuda_major':13,'cublaslt':'13.1.0'}]}");
+}
+
+static void test_a_lookup_by_part_of_a_name_is_told_to_give_all_of_it(void **state)
+{
+    (void)state;
+    STORE(PLAIN_SAMPLE);
+    assert_contains(test_answer_for((test_sample){.device = "Test GPU"})->why, "whole identifier");
+    assert_null(strstr(test_answer_for((test_sample){.device = TWIN_DEVICE})->why, "whole"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +244,9 @@ int main(void)
         MANAGED_TEST(test_a_doubtful_or_unprivileged_deletion_deletes_nothing),
         MANAGED_TEST(test_explain_gives_each_candidate_its_fate),
         MANAGED_TEST(test_a_miss_names_the_nearest_record_and_the_field_that_differs),
+        MANAGED_TEST(test_a_hash_cut_short_is_not_taken_for_a_file),
+        MANAGED_TEST(test_a_version_with_only_a_ban_has_no_results),
+        MANAGED_TEST(test_a_lookup_by_part_of_a_name_is_told_to_give_all_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -61,7 +61,7 @@ static atdb_status add_stored(listing *l, atdb_txn *txn, const atdb_tally **cens
         const atdb_tally *same = first;
         while (memcmp(&same->versions, &tally->versions, sizeof tally->versions) != 0)
             same = same->next;
-        if (same == tally && tally->versions.cublaslt)
+        if (same == tally && tally->versions.cublaslt && tally->kind != ATDB_KIND_DENY)
             summary->versions[summary->n_versions++] =
                 atdb_versions_encode(l->arena, &tally->versions);
         summary->records += tally->records;

@@ -1,6 +1,7 @@
 #include "cli/manage.h"
 
 #include <string.h>
+#include <unistd.h>
 
 bool atdb_word_is_hash(const char *word)
 {
@@ -8,11 +9,18 @@ bool atdb_word_is_hash(const char *word)
     return atdb_hash_parse(word, &hash, NULL) == ATDB_OK;
 }
 
+/* Such as a hash that was cut short in copying. */
+static bool is_meant_as_hash(const char *word)
+{
+    return atdb_word_is_hash(word) ||
+           (!word[strspn(word, "0123456789abcdefABCDEF")] && access(word, F_OK) != 0);
+}
+
 atdb_status atdb_cli_read_subjects(atdb_cli *cli, atdb_list *list, atdb_error *err)
 {
     if (cli->word_count && cli->has_problem)
         return atdb_misuse(cli, err, "give hashes, a file or one problem's flags, not two of them");
-    if (cli->word_count == 1 && !atdb_word_is_hash(cli->words[0]))
+    if (cli->word_count == 1 && !is_meant_as_hash(cli->words[0]))
         cli->file = cli->words[0];
     if (cli->file || cli->has_problem)
         return atdb_cli_read_problems(cli, list, err);
