@@ -59,6 +59,9 @@ static void test_each_role_may_do_what_it_is_for(void **state)
                       "not in this daemon's");
     test_assert_error(daemon, import_as(daemon, url, READER, false), 403, "contributor role");
     test_assert_error(daemon, import_as(daemon, url, CONTRIBUTOR, true), 403, "admin role");
+    const test_request restore = {"/v1/import?restore=1", url, .text = "[]",
+                                  .headers = TEST_LIST("Authorization: Bearer " CONTRIBUTOR)};
+    test_assert_error(daemon, test_http(daemon, restore), 403, "admin role");
     assert_int_equal(test_health(daemon)->records, 0);
     assert_int_equal(import_as(daemon, url, CONTRIBUTOR, false).code, 200);
     assert_int_equal(import_as(daemon, url, ADMIN, true).code, 200);

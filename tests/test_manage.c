@@ -221,7 +221,7 @@ static void test_a_version_with_only_a_ban_has_no_results(void **state)
     STORE(PLAIN_SAMPLE);
     ATDB(0, "deny", "algorithm=2", "--device", TEST_DEVICE, "--cublaslt=13.2.0");
     test_assert_line(LINES("devices"), 0,
-                     "{'bans':1,'versions':[{'cuda_major':13,'cublaslt':'13.1.0'}]}");
+                     "{'bans':1,'versions':[{'cuda_major':13,'cublaslt_version':130100}]}");
 }
 
 static void test_a_lookup_by_part_of_a_name_is_told_to_give_all_of_it(void **state)
