@@ -2,6 +2,7 @@
  * makes the same calls through it and past it, in alternating bursts. Run it once, tune its misses,
  * and run it again for the cost of a hit. */
 #include "gpu/algo.h"
+#include "gpu/conv.h"
 #include "problem/clock.h"
 #include "tuner/bound.h"
 #include "tuner/timing.h"
@@ -18,11 +19,14 @@ typedef struct route {
     __typeof__(cublasLtMatmulAlgoGetHeuristic) *heuristic;
     __typeof__(cublasGemmEx) *gemm;
     cublasLtMatmulHeuristicResult_t pick;
+    struct atdb_cudnn_table cudnn;
+    atdb_plan plan;
 } route;
 
 static atdb_matmul_call call;
 static cublasLtMatmulPreference_t preference;
 static cublasHandle_t classic;
+static atdb_conv_call conv_call;
 static const atdb_gemm shape = {.m = 256, .n = 256, .k = 256, .a_type = ATDB_BF16};
 
 static int launch(route *way)
@@ -46,6 +50,13 @@ static int launch_classic(route *way)
     return way->gemm(classic, CUBLAS_OP_N, CUBLAS_OP_N, size, size, size, call.alpha, call.a,
                      CUDA_R_16BF, size, call.b, CUDA_R_16BF, size, call.beta, call.d, CUDA_R_16BF,
                      size, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT_TENSOR_OP);
+}
+
+/* With a new variant pack each time, as PyTorch makes one. */
+static int convolve(route *way)
+{
+    atdb_cudnn = way->cudnn;
+    return atdb_conv_launch(&way->plan, &conv_call, NULL) != ATDB_OK;
 }
 
 static atdb_status compare(const char *name, int (*once)(route *), route ways[2],
@@ -101,6 +112,41 @@ static atdb_status set_up(atdb_station *station, route ways[2], atdb_error *err)
     return ATDB_OK;
 }
 
+static atdb_status set_up_conv(atdb_station *station, route ways[2], atdb_error *err)
+{
+    static atdb_rig rig;
+    static atdb_conv_graph graphs[2];
+    atdb_problem problem = {.kind = ATDB_KIND_CONV,
+                            .conv = {.dims = 2,
+                                     .n = 8,
+                                     .c = 64,
+                                     .k = 64,
+                                     .input = {8, 8},
+                                     .filter = {3, 3},
+                                     .layout = ATDB_NHWC,
+                                     .dtype = ATDB_BF16}};
+    const atdb_limits limits = {.limit_workspace = 1, .workspace_bytes = WORKSPACE_BYTES};
+    cudnnHandle_t handle = NULL;
+    ATDB_TRY(atdb_problem_normalise(&problem, err));
+    ATDB_TRY(atdb_rig_open(&rig, station, &problem, err));
+    ATDB_TRY(atdb_rig_reserve(&rig, ATDB_WORKSPACE, WORKSPACE_BYTES, err));
+    ATDB_TRY(ATDB_CUDNN(err, cudnnCreate(&handle)));
+    ATDB_TRY(ATDB_CUDNN(err, cudnnSetStream(handle, station->stream)));
+    atdb_run run = atdb_rig_timed_run(&rig);
+    conv_call = atdb_conv_call_of(&problem.conv, handle, &run, WORKSPACE_BYTES);
+
+    ways[0].cudnn = atdb_cudnn;
+#define PRELOADED(name) ways[1].cudnn.name = FIND(RTLD_DEFAULT, name) ?: atdb_cudnn.name;
+    ATDB_CUDNN_SYMBOLS(PRELOADED)
+    for (int i = 0; i < 2; i++) {
+        atdb_cudnn = ways[i].cudnn;
+        ATDB_TRY(atdb_conv_graph_build(handle, &problem.conv, &graphs[i], err));
+        ATDB_TRY(
+            atdb_conv_default_plan(handle, &problem.conv, &graphs[i], &limits, &ways[i].plan, err));
+    }
+    return ATDB_OK;
+}
+
 static atdb_status measure(const char *libs, atdb_error *err)
 {
     static atdb_station station;
@@ -109,7 +155,9 @@ static atdb_status measure(const char *libs, atdb_error *err)
     ATDB_TRY(set_up(&station, ways, err));
     ATDB_TRY(compare("heuristic and cublasLtMatmul", ask_and_launch, ways, &station, err));
     ATDB_TRY(compare("cublasLtMatmul alone", launch, ways, &station, err));
-    return compare("cublasGemmEx", launch_classic, ways, &station, err);
+    ATDB_TRY(compare("cublasGemmEx", launch_classic, ways, &station, err));
+    ATDB_TRY(set_up_conv(&station, ways, err));
+    return compare("variant pack and cuDNN's execute", convolve, ways, &station, err);
 }
 
 int main(int argc, char **argv)

@@ -1,5 +1,6 @@
 /* speedup LIST [LIBS]: fetches each problem's winner from the daemon at $ATDB_SERVER, rebuilds it
  * through libatdb and times it, interleaved, against the library's first pick and our peers'.
+ * $EARLIER_SERVER may name a daemon with another tuning's winners, to time those too.
  * Prints CSV, and a summary on standard error. docs/benchmarks.md has the method. */
 #include "bench/support/contest.h"
 #include "formats/list.h"
@@ -8,6 +9,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { ROUNDS = 25 };
@@ -15,7 +17,7 @@ enum { ROUNDS = 25 };
 #define CONV_SLICE_NS 1.5e6
 
 typedef struct totals {
-    double log_speedup[ENTRIES], time_ns[ENTRIES], worst;
+    double log_speedup[ENTRIES], time_ns[ENTRIES], worst, widest_gap;
     size_t count[ENTRIES];
 } totals;
 
@@ -34,31 +36,40 @@ static void report(const char *name, const contest *match, totals *sum)
     }
     double speedup = first_ns / (double)match->results[TUNED].time_ns;
     sum->worst = fmin(sum->worst, speedup);
+    if (match->results[EARLIER].time_ns)
+        sum->widest_gap = fmax(sum->widest_gap, fabs(log((double)match->results[EARLIER].time_ns /
+                                                         (double)match->results[TUNED].time_ns)));
     printf(",%.3f,%s\n", speedup, match->answer.recipe);
     fflush(stdout);
 }
 
 static void summarise(const totals *sum)
 {
-    static const char *const names[ENTRIES] = {"first pick", "tuned", "best listed", "peer"};
+    static const char *const names[ENTRIES] = {"first pick", "tuned", "best listed", "peer",
+                                               "earlier"};
     for (int i = TUNED; i < ENTRIES; i++)
         if (sum->count[i] == sum->count[FIRST_PICK])
             fprintf(stderr, "%-12s geometric mean %.3f, summed time %.3f\n", names[i],
                     exp(sum->log_speedup[i] / (double)sum->count[i]),
                     sum->time_ns[FIRST_PICK] / sum->time_ns[i]);
     fprintf(stderr, "of %zu problems, the least speed-up is %.3f\n", sum->count[TUNED], sum->worst);
+    if (sum->count[EARLIER])
+        fprintf(stderr, "of %zu tuned twice, the two winners differ by at most %.1f%%\n",
+                sum->count[EARLIER], 100 * expm1(sum->widest_gap));
 }
 
-static atdb_status measure(atdb_station *station, atdb_client *client, const atdb_listed *item,
-                           totals *sum, atdb_error *err)
+static atdb_status measure(atdb_station *station, atdb_client *const clients[2],
+                           const atdb_listed *item, totals *sum, atdb_error *err)
 {
     bool is_gemm = item->problem.kind == ATDB_KIND_GEMM;
     contest match = {.subject.backend = &contest_backend,
-                     .client = client,
+                     .client = clients[0],
+                     .earlier = clients[1],
                      .problem = &item->problem,
                      .rounds = ROUNDS,
                      .slice_ns = is_gemm ? GEMM_SLICE_NS : CONV_SLICE_NS,
-                     .answer.struct_size = sizeof match.answer};
+                     .answer.struct_size = sizeof match.answer,
+                     .earlier_answer.struct_size = sizeof match.answer};
     const char *name = item->name && !strpbrk(item->name, ",\"\n=") ? item->name : "unnamed";
     atdb_status status = atdb_rig_open(&match.subject.rig, station, &item->problem, err);
     if (status == ATDB_OK)
@@ -74,7 +85,7 @@ static atdb_status measure(atdb_station *station, atdb_client *client, const atd
     return status;
 }
 
-static atdb_status run(const char *path, atdb_list *list, atdb_client **client, atdb_error *err)
+static atdb_status run(const char *path, atdb_list *list, atdb_client *clients[2], atdb_error *err)
 {
     static atdb_station station;
     FILE *file = fopen(path, "r");
@@ -84,14 +95,18 @@ static atdb_status run(const char *path, atdb_list *list, atdb_client **client, 
     fclose(file);
     ATDB_TRY(status);
     ATDB_TRY(atdb_station_open(&station, 0, err));
-    ATDB_TRY(atdb_client_open(NULL, client, err));
+    ATDB_TRY(atdb_client_open(NULL, &clients[0], err));
+    const atdb_client_options earlier = {.struct_size = sizeof earlier,
+                                         .endpoint = getenv("EARLIER_SERVER")};
+    if (earlier.endpoint)
+        ATDB_TRY(atdb_client_open(&earlier, &clients[1], err));
 
     totals sum = {.worst = INFINITY};
     puts(
         "name,first_ns,first_spread_ns,tuned_ns,tuned_spread_ns,listed_ns,listed_spread_ns,peer_ns,"
-        "peer_spread_ns,speedup,recipe");
+        "peer_spread_ns,earlier_ns,earlier_spread_ns,speedup,recipe");
     for (size_t i = 0; i < list->count; i++)
-        ATDB_TRY(measure(&station, *client, &list->items[i], &sum, err));
+        ATDB_TRY(measure(&station, clients, &list->items[i], &sum, err));
     summarise(&sum);
     return ATDB_OK;
 }
@@ -104,13 +119,14 @@ int main(int argc, char **argv)
     }
     atdb_error err = {0};
     atdb_list list = {0};
-    atdb_client *client = NULL;
+    atdb_client *clients[2] = {0};
     atdb_status status = atdb_libraries_choose(argv[2], &err);
     if (status == ATDB_OK)
-        status = run(argv[1], &list, &client, &err);
+        status = run(argv[1], &list, clients, &err);
     if (status != ATDB_OK)
         fprintf(stderr, "speedup: %s\n", err.message);
-    atdb_client_close(client);
+    atdb_client_close(clients[0]);
+    atdb_client_close(clients[1]);
     atdb_list_free(&list);
     return status == ATDB_OK ? 0 : 1;
 }

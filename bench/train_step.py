@@ -1,16 +1,17 @@
-"""Trains one model for a few steps on random data, and prints its times as one line of JSON.
+"""Trains models for a few steps on random data, and prints their times as lines of JSON.
 
-It knows nothing of autotuned. It builds the model on the CPU, prints "ready", and touches the GPU
-only after a line on standard input, so that many copies can import PyTorch at once.
+It knows nothing of autotuned. It builds the models on the CPU, prints "ready", and then waits for a
+line on standard input before each turn on the GPU, so that copies can take turns. A job's first turn
+reports its first step, and each later one its steady steps.
 """
 
 import argparse
 import hashlib
+import itertools
 import json
-import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,48 +82,62 @@ def describe_gradients(model: Any) -> tuple[float, str]:
     return flat.double().norm().item(), hashlib.sha256(flat.cpu().numpy()).hexdigest()[:16]
 
 
-def train(job: Job, steps: int) -> dict[str, Any]:
+def train(job: Job, steps: int) -> Iterator[dict[str, Any]]:
+    """Runs `steps` more steps each time that it is asked for a report."""
     layout = torch.channels_last if job.channels_last else torch.preserve_format
     model = job.model.to("cuda", memory_format=layout)
-    inputs = [x.to("cuda", memory_format=layout) for x in job.inputs]
+    inputs = itertools.cycle([x.to("cuda", memory_format=layout) for x in job.inputs])
     forward = torch.compile(model) if job.compiled else model
     optimiser = torch.optim.SGD(model.parameters(), lr=1e-4)
-    report: dict[str, Any] = {}
-    times = []
-    for step in range(steps):
+
+    def step() -> tuple[Any, float, float]:
+        """The loss, and the seconds until the host had queued the step and until it was done."""
         torch.cuda.synchronize()
         start = time.perf_counter()
         optimiser.zero_grad()
         with torch.autocast("cuda", torch.bfloat16, enabled=job.autocast):
-            loss = job.loss(forward, inputs[step % len(inputs)])
+            loss = job.loss(forward, next(inputs))
         loss.backward()
         optimiser.step()
+        queued = time.perf_counter()
         torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-        if step == 0:
-            report["loss"] = loss.item()
-            report["gradient_norm"], report["gradient_digest"] = describe_gradients(model)
-    report["first_step_s"] = times[0]
-    report["steady_step_ms"] = 1e3 * statistics.median(times[len(times) // 3 :])
-    return report
+        return loss, queued - start, time.perf_counter() - start
+
+    loss, _, first = step()
+    norm, digest = describe_gradients(model)
+    for _ in range(steps - 1):
+        step()
+    yield {
+        "loss": loss.item(),
+        "gradient_norm": norm,
+        "gradient_digest": digest,
+        "first_step_s": first,
+    }
+    while True:
+        step()  # the GPU has been another's
+        times = [step()[1:] for _ in range(steps)]
+        yield {"queued_s": [pair[0] for pair in times], "done_s": [pair[1] for pair in times]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="+", choices=JOBS)
-    parser.add_argument("--steps", type=int, default=24)
+    parser.add_argument("--steps", type=int, default=6, help="in each turn")
+    parser.add_argument("--turns", type=int, default=1, help="of each job")
     parser.add_argument("--deterministic", action="store_true")
     options = parser.parse_args()
     torch.set_num_threads(2)
     torch.manual_seed(0)
     jobs = {name: JOBS[name]() for name in options.jobs}
     print("ready", flush=True)
-    sys.stdin.readline()
     torch.use_deterministic_algorithms(options.deterministic)
     for name, job in jobs.items():
         settings = {"enabled": True, "deterministic": options.deterministic, **job.settings}
+        reports = train(job, options.steps)
         with torch.backends.cudnn.flags(**settings):
-            print(json.dumps({"job": name, **train(job, options.steps)}), flush=True)
+            for _ in range(options.turns):
+                sys.stdin.readline()
+                print(json.dumps({"job": name, **next(reports)}), flush=True)
 
 
 if __name__ == "__main__":

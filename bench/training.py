@@ -6,13 +6,16 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 STEP = [sys.executable, str(Path(__file__).with_name("train_step.py"))]
 ATDB_RUN = ["atdb", "run"]
+STEADY_TURNS = 8
 
 
 class Run:
@@ -34,6 +37,14 @@ class Run:
     def await_ready(self) -> None:
         assert self.process.stdout
         self.process.stdout.readline()
+
+    def take_turn(self) -> dict[str, Any]:
+        assert self.process.stdin and self.process.stdout
+        print(file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        if not line:
+            sys.exit(f"{self.label}: the job ended with status {self.process.wait()}")
+        return {"run": self.label, **json.loads(line)}
 
     def release(self) -> None:
         assert self.process.stdin
@@ -69,14 +80,26 @@ def record(groups: list[list[str]], work: Path) -> bool:
     return all(reports)
 
 
-def start_pairs(groups: list[list[str]], work: Path, caches: list[str]) -> list[Run]:
+def start_pair(jobs: list[str], cache: str, work: Path) -> list[Run]:
     """A cold run has an empty CUDA cache, and the warm one after it has what that left."""
+    step = [*STEP, *jobs, "--turns", str(1 + STEADY_TURNS)]
     return [
-        Run(f"{mode} {cache}", [*prefix, *STEP, *jobs], work / f"{mode}-{jobs[0]}")
-        for jobs in groups
-        for cache in caches
+        Run(f"{mode} {cache}", [*prefix, *step], work / f"{mode}-{jobs[0]}")
         for mode, prefix in (("stock", []), ("atdb", [*ATDB_RUN, "--"]))
     ]
+
+
+def compare(pair: list[Run], jobs: list[str]) -> bool:
+    """Each takes its first step, and then they alternate, so that both meet the same clocks."""
+    for _ in jobs:
+        firsts = [run.take_turn() for run in pair]
+        rounds = [[run.take_turn() for run in pair] for _ in range(STEADY_TURNS)]
+        for first, turns in zip(firsts, zip(*rounds, strict=True), strict=True):
+            for name, key in (("steady_step_ms", "done_s"), ("host_ms", "queued_s")):
+                first[name] = 1e3 * statistics.median(s for turn in turns for s in turn[key])
+            print(json.dumps(first), flush=True)
+    reports = [run.report() for run in pair]
+    return all(reports)
 
 
 def repeat(jobs: list[str], work: Path) -> bool:
@@ -102,11 +125,14 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         if "record" in stages:
             passed &= record(groups, Path(folder))
-        pairs = start_pairs(groups, Path(folder), caches)
+        pairs = [(start_pair(jobs, c, Path(folder)), jobs) for jobs in groups for c in caches]
         if "tune" in stages:
             tune = ["atdb", "tune", "--misses", "--effort", options.effort]
             passed &= subprocess.call(tune, stdout=sys.stderr) == 0
-        passed &= in_turn(pairs)
+        for run in (run for pair, _ in pairs for run in pair):
+            run.await_ready()
+        for pair, jobs in pairs:
+            passed &= compare(pair, jobs)
         if "repeat" in stages:
             passed &= repeat([job for jobs in groups for job in jobs], Path(folder))
     return 0 if passed else 1

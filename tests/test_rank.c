@@ -1,6 +1,6 @@
 /* Which measured candidates are kept and in what order, given their times and spreads. */
 #include "tests/support/check.h"
-#include "tuner/rank.h"
+#include "tuner/heat.h"
 
 enum { ROUNDS = 25 }; /* so the noise is half the sum of two spreads */
 
@@ -62,11 +62,51 @@ static void test_the_shortlist_has_a_candidate_for_each_common_limit(void **stat
     atdb_rank_sort(ranked, TRIALS);
 
     const atdb_tiers tiers = atdb_tiers_of(&product);
-    const atdb_field field = atdb_rank_shortlist(ranked, TRIALS, &tiers, ATDB_MAX_LEADERS);
+    const atdb_field field =
+        atdb_rank_shortlist(ranked, TRIALS, &tiers, (atdb_places){ATDB_MAX_LEADERS, 1});
     const size_t expected[] = {WINNER, RUNNER_UP, FRUGAL, PICK};
     assert_int_equal(field.count, ATDB_COUNT(expected));
     for (size_t i = 0; i < ATDB_COUNT(expected); i++)
         assert_ptr_equal(field.trials[i], &trials[expected[i]]);
+}
+
+static atdb_trial screened(uint32_t tile, uint64_t time_ns)
+{
+    return (atdb_trial){.candidate = {.recipe = atdb_recipe_of_lt(&(atdb_lt_config){.tile = tile}),
+                                      .time_ns = time_ns},
+                        .screen_ns = (double)time_ns};
+}
+
+static void test_one_family_does_not_crowd_out_the_rest(void **state)
+{
+    (void)state;
+    atdb_trial trials[] = {screened(1, 1000), screened(1, 1001), screened(1, 1002),
+                           screened(2, 1050)};
+    atdb_trial *ranked[] = {&trials[0], &trials[1], &trials[2], &trials[3]};
+    const atdb_tiers tiers = atdb_tiers_of(&product);
+    const atdb_field field = atdb_rank_shortlist(ranked, 4, &tiers, (atdb_places){3, 2});
+    assert_int_equal(field.count, 3);
+    assert_ptr_equal(field.trials[2], &trials[3]);
+}
+
+static void test_a_heat_corrects_whole_families_for_steady_use(void **state)
+{
+    (void)state;
+    enum { HUNGRY, USUAL, FRUGAL, HUNGRY_TOO, ABSENT, TRIALS };
+    atdb_trial trials[TRIALS] = {screened(1, 1000), screened(2, 1000), screened(3, 1000),
+                                 screened(1, 1100), screened(4, 1300)};
+    const atdb_field field = {{&trials[HUNGRY], &trials[USUAL], &trials[FRUGAL]}, 3};
+    trials[HUNGRY].candidate.time_ns = 2200;
+    trials[USUAL].candidate.time_ns = 2000;
+    trials[FRUGAL].candidate.time_ns = 1800;
+    atdb_heat_correct(trials, TRIALS, &field);
+    const uint64_t expected_ns[TRIALS] = {1100, 1000, 900, 1210, 1300};
+    for (size_t i = 0; i < TRIALS; i++)
+        assert_int_equal(trials[i].candidate.time_ns, expected_ns[i]);
+
+    atdb_trial later = screened(3, 1200);
+    atdb_heat_inherit(trials, TRIALS, &later);
+    assert_int_equal(later.candidate.time_ns, 1080);
 }
 
 int main(void)
@@ -75,6 +115,8 @@ int main(void)
         cmocka_unit_test(test_the_librarys_pick_yields_only_to_a_clear_gain),
         cmocka_unit_test(test_padding_stays_only_where_it_clearly_pays),
         cmocka_unit_test(test_the_shortlist_has_a_candidate_for_each_common_limit),
+        cmocka_unit_test(test_one_family_does_not_crowd_out_the_rest),
+        cmocka_unit_test(test_a_heat_corrects_whole_families_for_steady_use),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

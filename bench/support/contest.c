@@ -55,7 +55,7 @@ atdb_status contest_final(contest *match, runner entries[ENTRIES], atdb_error *e
     atdb_trial *field[ENTRIES];
     size_t count = 0;
     for (int i = 0; i < ENTRIES; i++) {
-        if (!entries[i].launch)
+        if (!entries[i].launch || (i == EARLIER && match->earlier_answer.miss != ATDB_HIT))
             continue;
         trials[i].prepared = &entries[i];
         field[count++] = &trials[i];

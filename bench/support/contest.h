@@ -10,7 +10,8 @@ typedef enum entry {
     FIRST_PICK, /* the heuristic's own answer, not rebuilt from anything of ours */
     TUNED,      /* what libatdb gets from the daemon */
     BEST_LISTED,
-    PEER, /* CUBLAS_GEMM_AUTOTUNE, or the pick of PyTorch's cudnn.benchmark procedure */
+    PEER,    /* CUBLAS_GEMM_AUTOTUNE, or the pick of PyTorch's cudnn.benchmark procedure */
+    EARLIER, /* the winner of another tuning, if there is a daemon that holds it */
     ENTRIES
 } entry;
 
@@ -22,12 +23,12 @@ typedef struct runner {
 } runner;
 
 typedef struct contest {
-    atdb_subject subject; /* its `self` goes to the runners */
-    atdb_client *client;
+    atdb_subject subject;          /* its `self` goes to the runners */
+    atdb_client *client, *earlier; /* the second may be NULL */
     const atdb_problem *problem;
     unsigned rounds;
     double slice_ns;
-    atdb_answer answer;
+    atdb_answer answer, earlier_answer;
     atdb_candidate results[ENTRIES]; /* no time for an entry that does not apply */
 } contest;
 

@@ -11,7 +11,7 @@ typedef struct venue {
     const atdb_conv *conv;
     cudnnHandle_t handle;
     atdb_conv_graph graph;
-    atdb_choice *choice;
+    atdb_choice *choice, *earlier;
     atdb_plan plans[MAX_PLANS];
     size_t count, workspace_bytes;
 } venue;
@@ -106,6 +106,13 @@ static atdb_status hold(contest *match, venue *self, atdb_error *err)
     ATDB_TRY(atdb_conv_choose(match->client, self->handle, self->conv, NULL, &self->choice, err));
     atdb_choice_answer(self->choice, &match->answer);
     self->workspace_bytes = atdb_choice_workspace_bytes(self->choice);
+    if (match->earlier) {
+        ATDB_TRY(
+            atdb_conv_choose(match->earlier, self->handle, self->conv, NULL, &self->earlier, err));
+        atdb_choice_answer(self->earlier, &match->earlier_answer);
+        if (atdb_choice_workspace_bytes(self->earlier) > self->workspace_bytes)
+            self->workspace_bytes = atdb_choice_workspace_bytes(self->earlier);
+    }
 
     ATDB_TRY(atdb_conv_graph_build(self->handle, self->conv, &self->graph, err));
     ATDB_TRY(add_plans(self, CUDNN_HEUR_MODE_INSTANT, err));
@@ -121,7 +128,8 @@ static atdb_status hold(contest *match, venue *self, atdb_error *err)
     ATDB_TRY(pick_as_pytorch(match, listed, self->count, &peer, err));
     runner entries[ENTRIES] = {[FIRST_PICK] = {run_plan, &self->plans[0]},
                                [TUNED] = {run_choice, self->choice},
-                               [PEER] = {run_plan, &self->plans[peer]}};
+                               [PEER] = {run_plan, &self->plans[peer]},
+                               [EARLIER] = {self->earlier ? run_choice : NULL, self->earlier}};
     return contest_final(match, entries, err);
 }
 
@@ -135,6 +143,7 @@ atdb_status contest_conv(contest *match, atdb_error *err)
         atdb_plan_release(&self.plans[i]);
     atdb_conv_graph_release(&self.graph);
     atdb_choice_free(self.choice);
+    atdb_choice_free(self.earlier);
     if (self.handle)
         atdb_cudnn.cudnnDestroy(self.handle);
     return status;

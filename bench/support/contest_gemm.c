@@ -11,7 +11,7 @@
 
 typedef struct venue {
     atdb_bound_gemm bound;
-    atdb_choice *choice;
+    atdb_choice *choice, *earlier;
     size_t scratch_bytes;
     cublasHandle_t classic;
     __typeof__(cublasGemmEx) *gemm_ex;
@@ -87,6 +87,12 @@ static atdb_status hold(contest *match, venue *self, atdb_error *err)
     ATDB_TRY(atdb_matmul_choose(match->client, &call, NULL, &self->choice, err));
     atdb_choice_answer(self->choice, &match->answer);
     self->scratch_bytes = match->answer.scratch_bytes;
+    if (match->earlier) {
+        ATDB_TRY(atdb_matmul_choose(match->earlier, &call, NULL, &self->earlier, err));
+        atdb_choice_answer(self->earlier, &match->earlier_answer);
+        if (match->earlier_answer.scratch_bytes > self->scratch_bytes)
+            self->scratch_bytes = match->earlier_answer.scratch_bytes;
+    }
     ATDB_TRY(atdb_rig_reserve(rig, ATDB_SCRATCH, self->scratch_bytes, err));
 
     const uint32_t alignments[] = {gemm->align_a, gemm->align_b, gemm->align_c, gemm->align_d};
@@ -107,7 +113,8 @@ static atdb_status hold(contest *match, venue *self, atdb_error *err)
     runner entries[ENTRIES] = {[FIRST_PICK] = {run_algo, &first.algo},
                                [TUNED] = {run_choice, self->choice},
                                [BEST_LISTED] = {run_algo, &list[best].algo},
-                               [PEER] = {open_classic(self, rig) ? run_autotune : NULL, gemm}};
+                               [PEER] = {open_classic(self, rig) ? run_autotune : NULL, gemm},
+                               [EARLIER] = {self->earlier ? run_choice : NULL, self->earlier}};
     return contest_final(match, entries, err);
 }
 
@@ -120,6 +127,7 @@ atdb_status contest_gemm(contest *match, atdb_error *err)
     if (self.classic)
         self.destroy(self.classic);
     atdb_choice_free(self.choice);
+    atdb_choice_free(self.earlier);
     atdb_bound_gemm_close(&self.bound);
     return status;
 }

@@ -10,6 +10,7 @@ typedef struct atdb_trial {
     atdb_candidate candidate;
     void *prepared; /* the backend's; NULL if the library would not take the recipe */
     double screen_ns;
+    double family_loss; /* in the heat, beside the usual; 0 if its family ran in none */
     unsigned patterns_passed;
     bool rejected;
 } atdb_trial;
@@ -29,6 +30,7 @@ typedef struct atdb_history {
     uint32_t search_ms; /* the search's whole budget */
     bool exhaustive;
     bool careful; /* do one thing at a time */
+    bool heated;  /* the heat has been held, and the screens corrected */
     bool closing; /* propose only what is listed or already paid for */
 } atdb_history;
 

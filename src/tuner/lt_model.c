@@ -121,6 +121,11 @@ static bool is_step(int from, int to)
     return to <= 2 * from && from <= 2 * to;
 }
 
+bool atdb_lt_same_family(const atdb_lt_config *a, const atdb_lt_config *b)
+{
+    return a->algorithm == b->algorithm && a->tile == b->tile && a->split_k == b->split_k;
+}
+
 bool atdb_lt_neighbours(const atdb_lt_config *a, const atdb_lt_config *b)
 {
     if (a->algorithm != b->algorithm)

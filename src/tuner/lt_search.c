@@ -22,6 +22,7 @@ struct atdb_lt_search {
     leader leaders[LEADERS]; /* fastest first */
     size_t leader_count, turn;
     const atdb_lt_config *anchor;
+    bool narrowed;
 };
 
 atdb_status atdb_lt_search_new(const atdb_matmul_call *call, const atdb_gemm *gemm,
@@ -75,15 +76,12 @@ static atdb_status add_point(void *context, const atdb_lt_config *config, atdb_e
     return ATDB_OK;
 }
 
-static bool same_family(const atdb_lt_config *a, const atdb_lt_config *b)
+void atdb_lt_search_rank(atdb_lt_search *search, const atdb_lt_config *config, double ns)
 {
-    return a->algorithm == b->algorithm && a->tile == b->tile && a->split_k == b->split_k;
-}
-
-static void rank(atdb_lt_search *search, leader entrant)
-{
+    const leader entrant = {*config, ns};
     size_t at = 0;
-    while (at < search->leader_count && !same_family(&search->leaders[at].config, &entrant.config))
+    while (at < search->leader_count &&
+           !atdb_lt_same_family(&search->leaders[at].config, &entrant.config))
         at++;
     if (at == search->leader_count && at < LEADERS)
         search->leaders[search->leader_count++] = entrant;
@@ -100,8 +98,14 @@ atdb_status atdb_lt_search_learn(atdb_lt_search *search, const atdb_lt_config *c
 {
     ATDB_TRY(add_point(search, config, err));
     atdb_surrogate_observe(search->surrogate, search->count - 1, ns);
-    rank(search, (leader){*config, ns});
+    atdb_lt_search_rank(search, config, ns);
     return ATDB_OK;
+}
+
+void atdb_lt_search_narrow(atdb_lt_search *search)
+{
+    search->leader_count = 0;
+    search->narrowed = true;
 }
 
 static bool is_near_anchor(const void *context, size_t point)
@@ -115,6 +119,7 @@ static bool is_near_anchor(const void *context, size_t point)
 static bool next_neighbour(atdb_lt_search *search, size_t *point, double *hope_ns)
 {
     static const size_t order[] = {0, 1, 0, 2, 0, 3};
+    search->turn += search->narrowed && search->turn % 2 == 0;
     size_t turn = search->turn++;
     size_t nth = order[turn / 2 % ATDB_COUNT(order)];
     if (turn % 2 == 0 || nth >= search->leader_count)

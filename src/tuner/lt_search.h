@@ -17,6 +17,11 @@ void atdb_lt_search_free(atdb_lt_search *search);
 atdb_status atdb_lt_search_learn(atdb_lt_search *search, const atdb_lt_config *config, double ns,
                                  atdb_error *err);
 
+/* From now on it keeps to the leaders' neighbours while any is promising. It forgets who leads, so
+ * the caller ranks all that it has taught again, with their corrected times. */
+void atdb_lt_search_narrow(atdb_lt_search *search);
+void atdb_lt_search_rank(atdb_lt_search *search, const atdb_lt_config *config, double ns);
+
 /* ATDB_MISS when all have been proposed. `*hope_ns` is an optimistic estimate of its time. */
 atdb_status atdb_lt_search_next(atdb_lt_search *search, atdb_lt_config *out, double *hope_ns,
                                 atdb_error *err);

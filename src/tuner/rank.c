@@ -1,5 +1,7 @@
 #include "tuner/rank.h"
 
+#include "tuner/lt_model.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -54,8 +56,36 @@ static bool serves(const atdb_trial *trial, const atdb_tier *tier)
                        &tier->limits) != 0;
 }
 
+bool atdb_rank_are_kin(const atdb_trial *a, const atdb_trial *b)
+{
+    const atdb_recipe *one = &a->candidate.recipe;
+    const atdb_recipe *other = &b->candidate.recipe;
+    if (one->kind != other->kind)
+        return false;
+    switch (one->kind) {
+    case ATDB_RECIPE_LT:
+        return atdb_lt_same_family(&one->lt, &other->lt);
+    case ATDB_RECIPE_PADDED:
+        return one->padding.copied == other->padding.copied &&
+               atdb_lt_same_family(&one->padding.lt, &other->padding.lt);
+    case ATDB_RECIPE_ENGINE:
+        return one->engine.index == other->engine.index &&
+               one->engine.knobs[0].value == other->engine.knobs[0].value;
+    default:
+        return a == b;
+    }
+}
+
+static size_t count_kin(const atdb_field *field, const atdb_trial *trial)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < field->count; i++)
+        count += atdb_rank_are_kin(field->trials[i], trial);
+    return count;
+}
+
 atdb_field atdb_rank_shortlist(atdb_trial *const *ranked, size_t count, const atdb_tiers *tiers,
-                               size_t leaders)
+                               atdb_places places)
 {
     atdb_field field = {0};
     size_t served[ATDB_MAX_TIERS] = {0};
@@ -66,7 +96,9 @@ atdb_field atdb_rank_shortlist(atdb_trial *const *ranked, size_t count, const at
         bool wanted = ranked[i]->candidate.library_pick;
         double time_ns = (double)ranked[i]->candidate.time_ns;
         lead_ns = served[0] ? lead_ns : time_ns;
-        size_t room = time_ns < WITHIN_REACH * lead_ns ? leaders : WINNER_AND_RUNNER_UP;
+        size_t room = time_ns < WITHIN_REACH * lead_ns ? places.leaders : WINNER_AND_RUNNER_UP;
+        if (count_kin(&field, ranked[i]) >= places.per_family)
+            room = 1;
         for (size_t tier = 0; tier < tiers->count; tier++) {
             if (served[tier] < (tier ? 1 : room) && serves(ranked[i], &tiers->items[tier])) {
                 served[tier]++;

@@ -5,7 +5,7 @@
 #include "tuner/backend.h"
 
 #define ATDB_MAX_TIERS 12
-#define ATDB_MAX_LEADERS 24
+#define ATDB_MAX_LEADERS 40
 #define ATDB_MAX_FIELD (ATDB_MAX_LEADERS + 2 * ATDB_MAX_TIERS)
 
 /* Limits that lookups commonly state. A result keeps the best candidate for each. */
@@ -32,10 +32,18 @@ typedef struct atdb_field {
 /* By their candidates' times. */
 void atdb_rank_sort(atdb_trial **trials, size_t count);
 
-/* Of live trials in rank order: the first `leaders` that a lookup without limits may be served
- * (but for the runner-up, only those close to the first), and each tier's best and its pick. */
+/* Whether they are of one family: the same algorithm, tile and split, or engine and first knob. */
+bool atdb_rank_are_kin(const atdb_trial *a, const atdb_trial *b);
+
+/* A family's members differ little, and would crowd out the other families. */
+typedef struct atdb_places {
+    size_t leaders, per_family;
+} atdb_places;
+
+/* Of live trials in rank order: the leaders that a lookup without limits may be served (but for the
+ * runner-up, only those close to the first), and each tier's best and its pick. */
 atdb_field atdb_rank_shortlist(atdb_trial *const *ranked, size_t count, const atdb_tiers *tiers,
-                               size_t leaders);
+                               atdb_places places);
 
 /* Moves each of the library's picks ahead of every trial that did not beat it by more than the
  * noise of `rounds` rounds. */

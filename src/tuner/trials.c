@@ -1,6 +1,7 @@
 #include "tuner/trials.h"
 
 #include "problem/utf8.h"
+#include "tuner/heat.h"
 #include "tuner/timing.h"
 
 #include <math.h>
@@ -147,6 +148,7 @@ atdb_status atdb_trials_screen(atdb_trials *trials, atdb_trial *trial, atdb_erro
         return atdb_fail(err, status, "%s", trouble.message);
 
     trials->timed++;
+    atdb_heat_inherit(trials->items, trials->count, trial);
     trial->candidate.time_ns = (uint64_t)llround(trial->screen_ns);
     if (trials->best_ns > 0 && trial->screen_ns >= trials->best_ns)
         return ATDB_OK;

@@ -2,6 +2,7 @@
 
 #include "gpu/monitor.h"
 #include "problem/clock.h"
+#include "tuner/heat.h"
 #include "tuner/plan_records.h"
 #include "tuner/timing.h"
 #include "tuner/trials.h"
@@ -10,15 +11,20 @@
 #include <stdlib.h>
 
 #define METHOD "graphs-rotated-interleaved-1"
-#define SEARCH_SHARE 0.63 /* of the budget */
+#define SEARCH_SHARE 0.69 /* of the budget, with the heat */
+#define HEAT_AFTER_SHARE 0.42
+
+typedef struct stage {
+    atdb_places places;
+    unsigned rounds;
+    double share; /* of the budget */
+} stage;
+
+static const stage heat = {{ATDB_MAX_LEADERS, 2}, 3, 0.08};
 
 /* The stages after the search. The last chooses nothing: its times are the ones stored, free of the
  * luck that made the winner win. */
-static const struct stage {
-    size_t leaders;
-    unsigned rounds;
-    double share; /* of the budget */
-} stages[] = {{20, 5, 0.09}, {5, 21, 0.11}, {3, 21, 0.09}};
+static const stage stages[] = {{{16, 4}, 5, 0.08}, {{5, 5}, 21, 0.10}, {{3, 3}, 21, 0.08}};
 
 typedef struct tuning {
     atdb_trials trials;
@@ -60,6 +66,40 @@ static uint64_t share_ms(const tuning *work, double share)
     return (uint64_t)(share * (double)work->budget_ms);
 }
 
+/* All the trials, fastest first; the caller's to free. */
+static atdb_trial **rank_all(const atdb_trials *trials)
+{
+    atdb_trial **ranked = calloc(trials->count + 1, sizeof(atdb_trial *));
+    for (size_t i = 0; ranked && i < trials->count; i++)
+        ranked[i] = &trials->items[i];
+    if (ranked)
+        atdb_rank_sort(ranked, trials->count);
+    return ranked;
+}
+
+static atdb_status time_field(tuning *work, const stage *at, atdb_error *err)
+{
+    const atdb_field *field = &work->field;
+    double slice_ns =
+        1e6 * at->share * (double)work->budget_ms /
+        ((at->rounds + 1) * fmax((double)at->places.leaders + 1, (double)field->count));
+    return atdb_time_rounds(&work->trials.subject, field->trials, field->count, at->rounds,
+                            slice_ns, (atdb_observer){atdb_trials_step, &work->trials}, err);
+}
+
+static atdb_status hold_heat(tuning *work, atdb_error *err)
+{
+    atdb_trials *trials = &work->trials;
+    atdb_trial **ranked = rank_all(trials);
+    if (!ranked)
+        return atdb_fail_nomem(err);
+    work->field = atdb_rank_shortlist(ranked, trials->count, &work->tiers, heat.places);
+    free(ranked);
+    ATDB_TRY(time_field(work, &heat, err));
+    atdb_heat_correct(trials->items, trials->count, &work->field);
+    return ATDB_OK;
+}
+
 /* However long the heuristics' lists take, the search beyond them gets some time. */
 static atdb_status follow_proposals(tuning *work, bool careful, atdb_error *err)
 {
@@ -83,7 +123,12 @@ static atdb_status follow_proposals(tuning *work, bool careful, atdb_error *err)
             continue;
         }
         ATDB_TRY(try_recipe(work, &proposal.recipe, err));
-        uint64_t least_ms = atdb_monotonic_ms() + share_ms(work, SEARCH_SHARE / 3);
+        if (!history.heated && proposal.promise != ATDB_LISTED &&
+            atdb_monotonic_ms() + share_ms(work, SEARCH_SHARE - HEAT_AFTER_SHARE) >= end_ms) {
+            history.heated = true;
+            ATDB_TRY(hold_heat(work, err));
+        }
+        uint64_t least_ms = atdb_monotonic_ms() + share_ms(work, SEARCH_SHARE / 2);
         if (proposal.promise == ATDB_LISTED && least_ms > end_ms)
             end_ms = least_ms;
     }
@@ -111,7 +156,7 @@ static atdb_status verify_field(tuning *work, atdb_trial *const *ranked, size_t 
                                 atdb_error *err)
 {
     for (bool settled = false; !settled;) {
-        work->field = atdb_rank_shortlist(ranked, count, &work->tiers, stages[0].leaders);
+        work->field = atdb_rank_shortlist(ranked, count, &work->tiers, stages[0].places);
         settled = true;
         for (size_t i = 0; i < work->field.count; i++) {
             atdb_trial *trial = work->field.trials[i];
@@ -124,32 +169,23 @@ static atdb_status verify_field(tuning *work, atdb_trial *const *ranked, size_t 
 
 static atdb_status choose_field(tuning *work, atdb_error *err)
 {
-    atdb_trials *trials = &work->trials;
-    atdb_trial **ranked = calloc(trials->count + 1, sizeof(atdb_trial *));
-    if (!ranked)
-        return atdb_fail_nomem(err);
-    for (size_t i = 0; i < trials->count; i++)
-        ranked[i] = &trials->items[i];
-    atdb_rank_sort(ranked, trials->count);
-    atdb_status status = verify_field(work, ranked, trials->count, err);
+    atdb_trial **ranked = rank_all(&work->trials);
+    atdb_status status =
+        ranked ? verify_field(work, ranked, work->trials.count, err) : atdb_fail_nomem(err);
     free(ranked);
     return status;
 }
 
-static atdb_status run_stage(tuning *work, const struct stage *stage, atdb_error *err)
+static atdb_status run_stage(tuning *work, const stage *at, atdb_error *err)
 {
     atdb_field *field = &work->field;
-    *field = atdb_rank_shortlist(field->trials, field->count, &work->tiers, stage->leaders);
-    double slice_ns =
-        1e6 * stage->share * (double)work->budget_ms /
-        ((stage->rounds + 1) * fmax((double)stage->leaders + 1, (double)field->count));
-    ATDB_TRY(atdb_time_rounds(&work->trials.subject, field->trials, field->count, stage->rounds,
-                              slice_ns, (atdb_observer){atdb_trials_step, &work->trials}, err));
+    *field = atdb_rank_shortlist(field->trials, field->count, &work->tiers, at->places);
+    ATDB_TRY(time_field(work, at, err));
     work->clock_mhz = atdb_monitor_clock_mhz(&work->trials.subject.rig.station->device);
-    if (stage != &stages[ATDB_COUNT(stages) - 1])
+    if (at != &stages[ATDB_COUNT(stages) - 1])
         atdb_rank_sort(field->trials, field->count);
-    if (stage != stages)
-        atdb_rank_defend_picks(field, &work->tiers, stage->rounds);
+    if (at != stages)
+        atdb_rank_defend_picks(field, &work->tiers, at->rounds);
     return ATDB_OK;
 }
 
