@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BURSTS = 101, CALLS = 100, WORKSPACE_BYTES = 1 << 20 };
+enum { BURSTS = 101, CALLS = 100, WORKSPACE_BYTES = 1 << 20, CONV_WORKSPACE_BYTES = 1 << 30 };
 
 /* One way into the libraries. */
 typedef struct route {
@@ -112,6 +112,19 @@ static atdb_status set_up(atdb_station *station, route ways[2], atdb_error *err)
     return ATDB_OK;
 }
 
+static atdb_status plan_first_pick(cudnnHandle_t handle, atdb_descriptor graph, atdb_plan *plan,
+                                   atdb_error *err)
+{
+    atdb_descriptor heuristic = NULL;
+    size_t count = 1;
+    ATDB_TRY(atdb_heuristic_build(graph, CUDNN_HEUR_MODE_A, &heuristic, err));
+    ATDB_TRY(atdb_descriptor_get_children(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                          CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, &plan->config, &count,
+                                          err));
+    ATDB_TRY(atdb_engine_read(plan->config, &plan->item, err));
+    return atdb_plan_finish(handle, plan, err);
+}
+
 static atdb_status set_up_conv(atdb_station *station, route ways[2], atdb_error *err)
 {
     static atdb_rig rig;
@@ -125,26 +138,24 @@ static atdb_status set_up_conv(atdb_station *station, route ways[2], atdb_error 
                                      .filter = {3, 3},
                                      .layout = ATDB_NHWC,
                                      .dtype = ATDB_BF16}};
-    const atdb_limits limits = {.limit_workspace = 1, .workspace_bytes = WORKSPACE_BYTES};
     cudnnHandle_t handle = NULL;
     ATDB_TRY(atdb_problem_normalise(&problem, err));
     ATDB_TRY(atdb_rig_open(&rig, station, &problem, err));
-    ATDB_TRY(atdb_rig_reserve(&rig, ATDB_WORKSPACE, WORKSPACE_BYTES, err));
+    ATDB_TRY(atdb_rig_reserve(&rig, ATDB_WORKSPACE, CONV_WORKSPACE_BYTES, err));
     ATDB_TRY(ATDB_CUDNN(err, cudnnCreate(&handle)));
     ATDB_TRY(ATDB_CUDNN(err, cudnnSetStream(handle, station->stream)));
     atdb_run run = atdb_rig_timed_run(&rig);
-    conv_call = atdb_conv_call_of(&problem.conv, handle, &run, WORKSPACE_BYTES);
+    conv_call = atdb_conv_call_of(&problem.conv, handle, &run, CONV_WORKSPACE_BYTES);
 
     ways[0].cudnn = atdb_cudnn;
 #define PRELOADED(name) ways[1].cudnn.name = FIND(RTLD_DEFAULT, name) ?: atdb_cudnn.name;
     ATDB_CUDNN_SYMBOLS(PRELOADED)
-    for (int i = 0; i < 2; i++) {
-        atdb_cudnn = ways[i].cudnn;
-        ATDB_TRY(atdb_conv_graph_build(handle, &problem.conv, &graphs[i], err));
-        ATDB_TRY(
-            atdb_conv_default_plan(handle, &problem.conv, &graphs[i], &limits, &ways[i].plan, err));
-    }
-    return ATDB_OK;
+    atdb_cudnn = ways[1].cudnn;
+    ATDB_TRY(atdb_conv_graph_build(handle, &problem.conv, &graphs[1], err));
+    ATDB_TRY(plan_first_pick(handle, graphs[1].graph, &ways[1].plan, err));
+    atdb_cudnn = ways[0].cudnn; /* with the same engine, whose own cost differs from another's */
+    ATDB_TRY(atdb_conv_graph_build(handle, &problem.conv, &graphs[0], err));
+    return atdb_plan_build(handle, graphs[0].graph, &ways[1].plan.item.config, &ways[0].plan, err);
 }
 
 static atdb_status measure(const char *libs, atdb_error *err)

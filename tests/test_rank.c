@@ -25,7 +25,7 @@ static void test_the_librarys_pick_yields_only_to_a_clear_gain(void **state)
 {
     (void)state;
     assert_true(wins(timed(9800, 0), timed(10000, 0)));
-    assert_false(wins(timed(9950, 0), timed(10000, 0)));
+    assert_false(wins(timed(9960, 0), timed(10000, 0)));
     assert_true(wins(timed(9000, 900), timed(10000, 900)));
     assert_false(wins(timed(9000, 1100), timed(10000, 1100)));
 }

@@ -17,9 +17,13 @@ static const extent clusters[] = {
 
 /* In the time that a multiprocessor loads one element of a tile's edges, it does this many
  * multiply-adds; in the time that it stores an output, this many. */
-#define LOAD_COST 44.0
+#define LOAD_COST 40.0
 #define STORE_COST 128.0
 #define LAUNCH_NS 2500.0
+
+/* A cluster sits within one group of multiprocessors, so those larger than a pair leave some idle.
+ */
+#define CLUSTERED_SHARE 0.91
 
 const float atdb_lt_deviations[ATDB_FEATURES] = {1,     0.3F,  0.05F, 0.06F, 0.05F, 0.08F, 0.06F,
                                                  0.05F, 0.05F, 0.07F, 0.04F, 0.04F, 0.05F};
@@ -29,6 +33,11 @@ typedef struct grid {
     extent tile, cluster;
     double across_m, across_n, splits, waves;
 } grid;
+
+static double in_whole_clusters(double blocks, int cluster)
+{
+    return cluster > 1 ? ceil(blocks / cluster) * cluster : blocks;
+}
 
 static grid cut(const atdb_gemm *gemm, const atdb_device *device, const atdb_lt_config *config)
 {
@@ -40,8 +49,11 @@ static grid cut(const atdb_gemm *gemm, const atdb_device *device, const atdb_lt_
     g.cluster = config->cluster < ATDB_COUNT(clusters) ? clusters[config->cluster] : clusters[0];
     g.across_m = ceil((double)gemm->m / g.tile.m);
     g.across_n = ceil((double)gemm->n / g.tile.n);
-    g.waves = ceil(g.across_m * g.across_n * g.splits * (double)gemm->batch /
-                   (gemm->sm_target ? gemm->sm_target : device->multiprocessors));
+    double blocks = in_whole_clusters(g.across_m, g.cluster.m) *
+                    in_whole_clusters(g.across_n, g.cluster.n) * g.splits * (double)gemm->batch;
+    double usable = (gemm->sm_target ? gemm->sm_target : device->multiprocessors) *
+                    (g.cluster.m * g.cluster.n > 2 ? CLUSTERED_SHARE : 1);
+    g.waves = ceil(blocks / usable);
     return g;
 }
 

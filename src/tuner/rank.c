@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define LEAST_GAIN 0.01
+#define LEAST_GAIN 0.005
 #define WITHIN_REACH 1.2
 #define WINNER_AND_RUNNER_UP 2
 #define MIB (UINT64_C(1) << 20)

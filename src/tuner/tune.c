@@ -14,10 +14,13 @@
 #define SEARCH_SHARE 0.69 /* of the budget, with the heat */
 #define HEAT_AFTER_SHARE 0.42
 
+/* A round must be short beside the swings of the clock, so a larger budget buys more rounds. */
+#define LONGEST_SLICE_NS 2.5e6
+
 typedef struct stage {
     atdb_places places;
-    unsigned rounds;
-    double share; /* of the budget */
+    unsigned rounds; /* at least */
+    double share;    /* of the budget */
 } stage;
 
 static const stage heat = {{ATDB_MAX_LEADERS, 2}, 3, 0.08};
@@ -32,6 +35,7 @@ typedef struct tuning {
     uint64_t started_ms, budget_ms;
     bool exhaustive;
     atdb_field field;
+    unsigned rounds; /* of the latest stage */
     uint32_t clock_mhz;
 } tuning;
 
@@ -80,10 +84,11 @@ static atdb_trial **rank_all(const atdb_trials *trials)
 static atdb_status time_field(tuning *work, const stage *at, atdb_error *err)
 {
     const atdb_field *field = &work->field;
-    double slice_ns =
-        1e6 * at->share * (double)work->budget_ms /
-        ((at->rounds + 1) * fmax((double)at->places.leaders + 1, (double)field->count));
-    return atdb_time_rounds(&work->trials.subject, field->trials, field->count, at->rounds,
+    double each_ns = 1e6 * at->share * (double)work->budget_ms /
+                     fmax((double)at->places.leaders + 1, (double)field->count);
+    double slice_ns = fmin(each_ns / (at->rounds + 1), LONGEST_SLICE_NS);
+    work->rounds = (unsigned)fmin(round(each_ns / slice_ns) - 1, ATDB_MAX_ROUNDS - 1);
+    return atdb_time_rounds(&work->trials.subject, field->trials, field->count, work->rounds,
                             slice_ns, (atdb_observer){atdb_trials_step, &work->trials}, err);
 }
 
@@ -185,7 +190,7 @@ static atdb_status run_stage(tuning *work, const stage *at, atdb_error *err)
     if (at != &stages[ATDB_COUNT(stages) - 1])
         atdb_rank_sort(field->trials, field->count);
     if (at != stages)
-        atdb_rank_defend_picks(field, &work->tiers, at->rounds);
+        atdb_rank_defend_picks(field, &work->tiers, work->rounds);
     return ATDB_OK;
 }
 
@@ -219,7 +224,7 @@ static atdb_status encode_result(const tuning *work, atdb_arena *arena, Atdb__Re
     result->n_rejected = work->trials.rejected_count;
     result->method = method;
     method->timing = METHOD;
-    method->rounds = stages[ATDB_COUNT(stages) - 1].rounds;
+    method->rounds = work->rounds;
     method->candidates_tried = (uint32_t)work->trials.timed;
     method->duration_ms = (uint32_t)(atdb_monotonic_ms() - work->started_ms);
     method->workspace_limit_bytes = work->trials.workspace_limit_bytes;
@@ -255,7 +260,7 @@ static atdb_status tune_opened(tuning *work, const Atdb__Task *task, atdb_error 
     ATDB_TRY(choose_field(work, err));
     for (size_t i = 0; i < ATDB_COUNT(stages); i++)
         ATDB_TRY(run_stage(work, &stages[i], err));
-    atdb_rank_drop_needless_padding(&work->field, stages[ATDB_COUNT(stages) - 1].rounds);
+    atdb_rank_drop_needless_padding(&work->field, work->rounds);
     return atdb_trials_step(&work->trials, NULL, err);
 }
 
