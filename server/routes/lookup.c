@@ -67,11 +67,12 @@ static atdb_status explain_miss(lookup *l, const atdb_key *key, Atdb__Answer *an
     l->have_census = true;
     if (!l->census) {
         answer->miss = ATDB__MISS__UNKNOWN_DEVICE;
-        answer->why = atdb_identifier_parse(l->device, &(atdb_device){0}) ||
-                              strcmp(l->device, ATDB_UNKNOWN_DEVICE) == 0
-                          ? "nothing has been tuned or imported for this device"
-                          : "no device of this name has results; give its whole identifier, as GET "
-                            "/v1/devices lists it";
+        answer->why =
+            atdb_identifier_parse(l->device, &(atdb_device){0}) ||
+                    strcmp(l->device, ATDB_UNKNOWN_DEVICE) == 0
+                ? "nothing has been tuned or imported for this device"
+                : "there are no results for this device name; give its whole identifier, as GET "
+                  "/v1/devices lists it";
     } else if (atdb_census_knows_versions(l->census, key)) {
         answer->miss = ATDB__MISS__NOT_TUNED;
         answer->why = "this problem has not been tuned";
