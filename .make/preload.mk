@@ -4,6 +4,10 @@
 
 PRELOAD := $(BUILD)/lib/libatdb_preload.so
 
+# See src/preload/old_libc.c, whose names are those of 64-bit offsets.
+INCLUDES += -D_FILE_OFFSET_BITS=64
+WRAPPED = $(shell nm $(filter %/old_libc.o,$^) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
+
 ifdef SANITIZE
 .PHONY: $(PRELOAD)
 $(PRELOAD):
@@ -16,5 +20,5 @@ $(PRELOAD): $(call objects,src/preload) $(call archives,src/gpu src/ipc src/prob
     src/preload/preload.map
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-z,defs -Wl,-z,nodelete -Wl,--version-script=$(filter %.map,$^) -o $@ \
-	    $(filter-out %.map,$^) -ldl
+	    $(filter-out %.map,$^) $(WRAPPED) -ldl
 endif

@@ -20,6 +20,7 @@ static const atdb_conv tuned_conv = {.struct_size = sizeof(atdb_conv),
                                      .compute = ATDB_COMPUTE_TF32};
 static const char problems[] =
     "{\"gemm\":{\"m\":16,\"n\":8,\"k\":40,\"aType\":\"FP32\"}},"
+    "{\"gemm\":{\"m\":61,\"n\":64,\"k\":40,\"aType\":\"FP32\"}},"
     "{\"conv\":{\"n\":2,\"c\":8,\"k\":4,\"input\":[3,3],\"filter\":[1],\"dtype\":\"FP32\","
     "\"compute\":\"COMPUTE_TF32\"}}";
 
@@ -176,6 +177,17 @@ static void test_choice_keeps_within_the_workspace(void **state)
     assert_runs(fx, "matmul workspace=0");
 }
 
+static void test_padded_winner_runs_within_the_scratch_limit(void **state)
+{
+    fixture *fx = *state;
+    describe(fx, (atdb_gemm){.m = 61, .n = 64, .k = DEPTH, .a_type = ATDB_FP32});
+    assert_int_equal(choose_matmul(fx, NULL), ATDB_HIT);
+    assert_runs(fx, "matmul algo=71");
+    const atdb_limits none = {.struct_size = sizeof none, .limit_scratch = 1};
+    assert_int_equal(choose_matmul(fx, &none), ATDB_HIT);
+    assert_runs(fx, "matmul algo=0");
+}
+
 static void test_default_obeys_forbidden_notes(void **state)
 {
     fixture *fx = *state;
@@ -296,6 +308,7 @@ int main(void)
         TEST(test_tuned_choices_run_the_winners_and_outlive_their_client),
         TEST(test_miss_or_absent_daemon_gives_the_default),
         TEST(test_choice_keeps_within_the_workspace),
+        TEST(test_padded_winner_runs_within_the_scratch_limit),
         TEST(test_default_obeys_forbidden_notes),
         TEST(test_winner_refused_at_launch_gives_way_to_the_default),
         TEST(test_call_that_has_changed_runs_the_default),

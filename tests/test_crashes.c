@@ -2,11 +2,9 @@
 #include "tests/support/managed.h"
 #include "tests/support/messages.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mount.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -123,13 +121,6 @@ static void test_slow_uploads_hold_up_nobody_and_aborted_ones_leave_nothing(void
     free((void *)map.data);
 }
 
-/* A small filesystem that only this test and its children see. */
-static bool mount_small_disk(const char *folder)
-{
-    return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
-           mkdir(folder, 0700) == 0 && mount("tmpfs", folder, "tmpfs", 0, "size=2m") == 0;
-}
-
 static test_sample bulky(int index)
 {
     return (test_sample){test_gemm(1 + index, 1, 1), .padding = 50000};
@@ -139,7 +130,7 @@ static void test_full_disk_fails_writes_and_nothing_else(void **state)
 {
     (void)state;
     const char *db = test_managed->db.text;
-    if (!mount_small_disk(db))
+    if (!test_mount_small_disk(db))
         skip(); /* it takes the right to mount; test_transfer.c has a file size limit instead */
     test_daemon_start(test_managed, NULL, NULL);
     int stored = 0;

@@ -46,6 +46,7 @@ static void test_a_second_process_loads_what_the_first_dumped_if_all_else_is_equ
     test_output first = run_job(*state, "", "0.11.2", "end");
     assert_string_equal(first.out, "dumps\n");
     assert_contains(first.err, "JAX: 0 autotuning results loaded, 6 saved");
+    assert_null(strstr(first.err, "no cuBLAS or cuDNN call"));
     assert_string_equal(run_job(*state, "--xla_dump_x=1", "0.11.2", "child").out,
                         "--xla_dump_x=1\n" LOADS "dumps\n--xla_dump_x=1\n" LOADS "dumps\n");
     assert_string_equal(run_job(*state, "", "0.11.3", "end").out, "dumps\n");
@@ -80,11 +81,22 @@ static void test_without_a_daemon_nothing_is_loaded_and_the_job_runs(void **stat
     await_no_files(*state);
 }
 
+static void test_xla_is_not_told_to_dump_on_a_disk_that_is_nearly_full(void **state)
+{
+    install_cublas(*state, 130100);
+    run_job(*state, "", "0.11.2", "end");
+    test_output output = run_job(*state, "", "0.11.2", "full");
+    assert_string_equal(output.out, LOADS);
+    assert_contains(output.err, "is nearly full");
+    await_no_files(*state);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         EXCHANGE_TEST(test_a_second_process_loads_what_the_first_dumped_if_all_else_is_equal),
         EXCHANGE_TEST(test_a_killed_process_has_its_dump_collected_and_the_users_choices_stand),
+        EXCHANGE_TEST(test_xla_is_not_told_to_dump_on_a_disk_that_is_nearly_full),
         EXCHANGE_TEST(test_without_a_daemon_nothing_is_loaded_and_the_job_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -148,9 +148,14 @@ static void test_plan_that_the_tuner_compiled_serves_the_first_run(void **state)
     test_ran ran = RUN_JOB(STEPS(CONV " groups=8"), FLAGS("--strict"));
     test_assert_logged(&ran, 1, "restore engine=4");
     test_assert_logged(&ran, 0, "compile");
-    ran = RUN_JOB(STEPS(CONV " groups=8"), ENV("STANDIN_SPOIL_RESTORED=finalise"));
+
+    /* A fault in the tuner's plan alone is met once: the job's own then takes its place. */
+    const char *const *spoil = TEST_LIST("STANDIN_SPOIL_RESTORED=tuners-launch");
+    ran = RUN_JOB(STEPS(CONV " groups=8"), .env = spoil);
     test_assert_logged(&ran, 1, "compile engine=4");
     test_assert_summary(&ran, "{'fallbacks_by_reason':{'bad_plan':1}}");
+    ran = RUN_JOB(STEPS(CONV " groups=8"), .env = spoil, FLAGS("--strict"));
+    test_assert_logged(&ran, 0, "compile");
 }
 
 /* A plan holds its own graph, so the job would find that one restored for another is wrong. */
@@ -233,6 +238,29 @@ static void test_damaged_plan_never_reaches_cudnn(void **state)
     test_assert_logged(&ran, 1, "restore");
 }
 
+static void test_plan_is_restored_on_each_gpu(void **state)
+{
+    RUN_JOB(STEPS("attention heads=8"));
+    test_ran ran = RUN_JOB(STEPS("attention heads=8 threads=2 devices=2"), ENV("STANDIN_GPUS=2"),
+                           FLAGS("--strict"));
+    test_assert_logged(&ran, 1, "restore gpu=0");
+    test_assert_logged(&ran, 1, "restore gpu=1");
+    test_assert_logged(&ran, 0, "compile");
+}
+
+static void test_restored_plan_goes_into_a_cuda_graph_or_is_compiled_if_refused(void **state)
+{
+    const char *const *steps = TEST_LIST("attention heads=9 populate=1 stream=1");
+    test_ran ran = RUN_JOB(.steps = steps);
+    test_assert_summary(&ran, "{'plans_saved':1}");
+    ran = RUN_JOB(.steps = steps);
+    test_assert_logged(&ran, 1, "restore");
+    test_assert_logged(&ran, 0, "compile");
+    ran = RUN_JOB(.steps = steps, ENV("STANDIN_SPOIL_RESTORED=launch"));
+    test_assert_logged(&ran, 1, "compile");
+    test_assert_summary(&ran, "{'fallbacks_by_reason':{'bad_plan':1}}");
+}
+
 static int tune(void **state)
 {
     *state = test_job_daemon(TEST_LIST(CONV, CONV " type=fp32"));
@@ -259,6 +287,8 @@ int main(void)
         cmocka_unit_test(test_plan_that_never_ran_is_not_saved),
         cmocka_unit_test(test_plan_that_cudnn_refuses_is_compiled_and_replaced),
         cmocka_unit_test(test_damaged_plan_never_reaches_cudnn),
+        cmocka_unit_test(test_plan_is_restored_on_each_gpu),
+        cmocka_unit_test(test_restored_plan_goes_into_a_cuda_graph_or_is_compiled_if_refused),
     };
     return cmocka_run_group_tests(tests, tune, test_daemon_teardown);
 }

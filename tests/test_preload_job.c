@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #define GEMM "gemm m=16 n=8 k=16"
@@ -319,6 +320,52 @@ static void test_fifty_thousand_shapes_stay_within_the_caps(void **state)
     require(peak_kib(&steered) - peak_kib(&stock) < MAX_EXTRA_KIB);
 }
 
+/* The loader would end a program of the job's that has an older glibc. */
+static void test_library_asks_for_no_recent_symbol_version(void **state)
+{
+    (void)state;
+    char *newest =
+        output_of("readelf -V \"$0\" | grep -o 'GLIBC_[0-9A-Z_.]*' | sort -V | tail -n 1");
+    assert_string_equal(newest, "GLIBC_2.17\n");
+    free(newest);
+}
+
+/* The copies have CUDA 12's sonames, and log in capitals. */
+static void test_second_version_of_a_library_gets_its_own_calls_untouched(void **state)
+{
+    static const char copy[] =
+        "cd \"$0\" && mkdir tests standin && for file in tests/libjob.so standin/libcublas.so.13 "
+        "standin/libcublasLt.so.13; do sed -E 's/(libcublas(Lt)?.so.1)3/\\12/g; s/matmul "
+        "algo/MATMUL algo/' "
+        "\"$1/$file\" >$(echo $file | sed s/13/12/); done";
+    test_daemon *daemon = *state;
+    test_process copier = test_start((test_command){
+        .argv = TEST_LIST("sh", "-c", copy, daemon->folder.text, test_built("").text),
+        .env = TEST_LIST("LC_ALL=C")});
+    test_atdb_finish(daemon, &copier, 0);
+    const char *load = test_format(daemon, "load path=%s", file_named(state, "tests/libjob.so"));
+    test_ran ran = RUN_JOB(STEPS(GEMM, load, GEMM, LINEAR));
+    test_assert_logged(&ran, 1, "matmul algo=71");
+    test_assert_logged(&ran, 2, "MATMUL algo=6");
+}
+
+static void test_full_temporary_folder_changes_nothing(void **state)
+{
+    const char *full = file_named(state, "full");
+    if (!test_mount_small_disk(full))
+        skip(); /* it takes the right to mount */
+    test_fill_disk(full);
+    test_ran ran = RUN_JOB(STEPS(ALL), ENV(test_format(*state, "TMPDIR=%s", full),
+                                           test_format(*state, "XDG_RUNTIME_DIR=%s", full)));
+    assert_all_steered(&ran, 1, "");
+
+    /* Nor does a private daemon that has nowhere to write stop the job. */
+    ran = RUN_JOB(STEPS(ALL),
+                  ENV("ATDB_SERVER", test_format(*state, "ATDB_PRIVATE_DIR=%s/own", full)));
+    test_assert_logged(&ran, 2, "matmul algo=6");
+    require(umount(full) == 0);
+}
+
 static int tune(void **state)
 {
     *state = test_job_daemon(TEST_LIST(ALL));
@@ -341,6 +388,9 @@ int main(void)
         cmocka_unit_test(test_job_outlasts_a_killed_or_stopped_helper_and_keeps_its_answers),
         cmocka_unit_test(test_helper_that_is_absent_or_dies_mid_reply_leaves_the_defaults),
         cmocka_unit_test(test_fifty_thousand_shapes_stay_within_the_caps),
+        cmocka_unit_test(test_library_asks_for_no_recent_symbol_version),
+        cmocka_unit_test(test_second_version_of_a_library_gets_its_own_calls_untouched),
+        cmocka_unit_test(test_full_temporary_folder_changes_nothing),
     };
     return cmocka_run_group_tests(tests, tune, test_daemon_teardown);
 }

@@ -201,6 +201,24 @@ static void test_algorithm_refused_at_launch_is_tried_once(void **state)
     test_assert_summary(&ran, "{'fallbacks_by_reason':{'refused':6}}");
 }
 
+#define RAGGED " m=61 n=64 k=256"
+
+static void test_padded_winner_runs_where_there_is_scratch_and_a_plain_one_elsewhere(void **state)
+{
+    const char *const *steps = TEST_LIST("gemm" RAGGED, "linear" RAGGED " beta=1");
+    RUN_JOB(.steps = steps);
+    test_job_tune_misses(*state);
+    test_ran ran = RUN_JOB(.steps = steps, FLAGS("--strict"));
+    test_assert_logged(&ran, 2, "matmul algo=71");
+
+    ran = RUN_JOB(.steps = steps, FLAGS("--scratch", "1KiB"));
+    test_assert_logged(&ran, 2, "matmul algo=0");
+    test_assert_summary(&ran, "{'misses':0,'fallbacks':0}");
+    ran = RUN_JOB(STEPS("gemm" RAGGED " capture=1"));
+    test_assert_logged(&ran, 1, "matmul algo=0");
+    test_assert_summary(&ran, "{'fallbacks_by_reason':{'no_scratch':1}}");
+}
+
 static int tune(void **state)
 {
     *state =
@@ -226,6 +244,7 @@ int main(void)
         cmocka_unit_test(test_every_other_attribute_in_the_headers_passes_through_and_is_counted),
         cmocka_unit_test(test_other_values_of_modelled_attributes_pass_through),
         cmocka_unit_test(test_algorithm_refused_at_launch_is_tried_once),
+        cmocka_unit_test(test_padded_winner_runs_where_there_is_scratch_and_a_plain_one_elsewhere),
     };
     return cmocka_run_group_tests(tests, tune, test_daemon_teardown);
 }

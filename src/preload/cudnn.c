@@ -107,31 +107,21 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
     return status;
 }
 
+static cudnnStatus_t launch(bool steer, atdb_descriptor plan, const atdb_plan_launch *how)
+{
+    atdb_shadow *shadow = steer ? atdb_shadow_find(plan) : NULL;
+    if (shadow && shadow->plan)
+        return atdb_job_plan_launch(shadow, how);
+    if (steer)
+        atdb_session_count_fallback(ATDB_FALLBACK_NOT_MODELLED, NULL);
+    return atdb_launch_as_asked(how, plan);
+}
+
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack)
 {
     ATDB_INTERCEPT(cudnnBackendExecute, MISSING);
-    atdb_shadow *shadow = steer ? atdb_shadow_find(executionPlan) : NULL;
-    if (shadow && shadow->plan)
-        return atdb_job_plan_execute(shadow, handle, variantPack);
-    if (steer)
-        atdb_session_count_fallback(ATDB_FALLBACK_NOT_MODELLED, NULL);
-    return real(handle, executionPlan, variantPack);
-}
-
-typedef cudnnStatus_t graph_function(cudnnHandle_t, atdb_descriptor, atdb_descriptor, cudaGraph_t);
-
-static cudnnStatus_t into_graph(graph_function *real, bool steer, cudnnHandle_t handle,
-                                atdb_descriptor plan, atdb_descriptor pack, cudaGraph_t graph)
-{
-    atdb_shadow *shadow = steer ? atdb_shadow_find(plan) : NULL;
-    if (!shadow || !shadow->plan)
-        return real(handle, plan, pack, graph);
-    atdb_descriptor used = atdb_job_plan_current(shadow);
-    cudnnStatus_t status = real(handle, used, pack, graph);
-    if (status != CUDNN_STATUS_SUCCESS && atdb_job_plan_unrestore(shadow, used))
-        status = real(handle, atdb_job_plan_current(shadow), pack, graph);
-    return status;
+    return launch(steer, executionPlan, &(atdb_plan_launch){handle, variantPack, .execute = real});
 }
 
 cudnnStatus_t cudnnBackendPopulateCudaGraph(cudnnHandle_t handle,
@@ -139,7 +129,8 @@ cudnnStatus_t cudnnBackendPopulateCudaGraph(cudnnHandle_t handle,
                                             cudnnBackendDescriptor_t variantPack, cudaGraph_t graph)
 {
     ATDB_INTERCEPT(cudnnBackendPopulateCudaGraph, MISSING);
-    return into_graph(real, steer, handle, executionPlan, variantPack, graph);
+    return launch(steer, executionPlan,
+                  &(atdb_plan_launch){handle, variantPack, .into_graph = real, .graph = graph});
 }
 
 cudnnStatus_t cudnnBackendUpdateCudaGraph(cudnnHandle_t handle,
@@ -147,5 +138,6 @@ cudnnStatus_t cudnnBackendUpdateCudaGraph(cudnnHandle_t handle,
                                           cudnnBackendDescriptor_t variantPack, cudaGraph_t graph)
 {
     ATDB_INTERCEPT(cudnnBackendUpdateCudaGraph, MISSING);
-    return into_graph(real, steer, handle, executionPlan, variantPack, graph);
+    return launch(steer, executionPlan,
+                  &(atdb_plan_launch){handle, variantPack, .into_graph = real, .graph = graph});
 }

@@ -70,24 +70,23 @@ static bool is_refusal(atdb_outcome outcome)
     return outcome.is_fallback && outcome.fallback == ATDB_FALLBACK_BAD_PLAN;
 }
 
-/* The tuner stores the plans that it verified, and a job those that it compiled. */
+/* A job stores the plans that it compiled, and the tuner those that it verified. A job's comes
+ * first, since it replaces a tuner's that cuDNN has refused. */
 static void restore(atdb_shadow *shadow, const atdb_shadow *graph, const atdb_recognised *conv)
 {
     job_plan *plan = shadow->plan;
     cudnnHandle_t handle = shadow->handle ? shadow->handle : graph->handle;
     atdb_outcome outcome = atdb_fell_back((atdb_outcome){0}, ATDB_FALLBACK_NOT_MODELLED);
-    if (handle && plan->offered && plan->offer && conv->usual_ids) {
-        atdb_conv_print print = atdb_conv_print_of(&conv->problem.conv);
-        outcome = restore_from(shadow, handle, print.text, strlen(print.text));
-    }
-    bool tuners_refused = is_refusal(outcome);
     size_t bytes = 0;
-    void *encoded = handle && !plan->restored ? atdb_shadow_encode(graph, &bytes) : NULL;
+    void *encoded = handle ? atdb_shadow_encode(graph, &bytes) : NULL;
     if (encoded)
         outcome = restore_from(shadow, handle, encoded, bytes);
     free(encoded);
-    if (tuners_refused && !plan->restored)
-        outcome = atdb_fell_back(outcome, ATDB_FALLBACK_BAD_PLAN);
+    if (handle && !plan->restored && plan->offered && plan->offer && conv->usual_ids) {
+        atdb_conv_print print = atdb_conv_print_of(&conv->problem.conv);
+        atdb_outcome tuners = restore_from(shadow, handle, print.text, strlen(print.text));
+        outcome = plan->restored || is_refusal(tuners) ? tuners : outcome;
+    }
     plan->unsaved = outcome.is_miss || is_refusal(outcome);
     atdb_session_count(outcome, plan->offer ? &conv->problem : NULL);
 }
@@ -186,16 +185,22 @@ static void save(const atdb_shadow *shadow)
     free(encoded);
 }
 
-cudnnStatus_t atdb_job_plan_execute(atdb_shadow *shadow, cudnnHandle_t handle, atdb_descriptor pack)
+cudnnStatus_t atdb_launch_as_asked(const atdb_plan_launch *how, atdb_descriptor plan)
+{
+    return how->execute ? how->execute(how->handle, plan, how->pack)
+                        : how->into_graph(how->handle, plan, how->pack, how->graph);
+}
+
+cudnnStatus_t atdb_job_plan_launch(atdb_shadow *shadow, const atdb_plan_launch *how)
 {
     job_plan *plan = shadow->plan;
     atdb_descriptor used = plan->current;
-    cudnnStatus_t status = atdb_cudnn.cudnnBackendExecute(handle, used, pack);
+    cudnnStatus_t status = atdb_launch_as_asked(how, used);
     if (status != CUDNN_STATUS_SUCCESS && atdb_job_plan_unrestore(shadow, used))
-        status = atdb_cudnn.cudnnBackendExecute(handle, used = plan->current, pack);
+        status = atdb_launch_as_asked(how, used = plan->current);
     if (status != CUDNN_STATUS_SUCCESS && plan->offered && plan->offer &&
-        used != plan->substitute.plan && substitute(shadow, handle, true))
-        status = atdb_cudnn.cudnnBackendExecute(handle, used = plan->current, pack);
+        used != plan->substitute.plan && substitute(shadow, how->handle, true))
+        status = atdb_launch_as_asked(how, used = plan->current);
     if (status != CUDNN_STATUS_SUCCESS)
         return status;
 

@@ -15,7 +15,20 @@ void atdb_job_plan_free(struct atdb_job_plan *plan);
 
 /* These take the place of cuDNN's own, for a shadow that has a `plan`. */
 cudnnStatus_t atdb_job_plan_finalise(atdb_shadow *plan);
-cudnnStatus_t atdb_job_plan_execute(atdb_shadow *plan, cudnnHandle_t handle, atdb_descriptor pack);
+
+/* A call of the job's that runs a plan, or adds it to a CUDA graph: one function is set. */
+typedef struct atdb_plan_launch {
+    cudnnHandle_t handle;
+    atdb_descriptor pack;
+    __typeof__(cudnnBackendExecute) *execute;
+    cudnnStatus_t (*into_graph)(cudnnHandle_t, atdb_descriptor, atdb_descriptor, cudaGraph_t);
+    cudaGraph_t graph;
+} atdb_plan_launch;
+
+cudnnStatus_t atdb_launch_as_asked(const atdb_plan_launch *how, atdb_descriptor plan);
+
+/* With whichever plan stands in for the job's, and another if cuDNN refuses that. */
+cudnnStatus_t atdb_job_plan_launch(atdb_shadow *shadow, const atdb_plan_launch *how);
 
 /* What cuDNN should be given in place of the job's descriptor. */
 atdb_descriptor atdb_job_plan_current(const atdb_shadow *plan);

@@ -17,6 +17,8 @@ config = types.SimpleNamespace(jax_platforms=None, jax_compilation_cache_dir=act
 sys.modules["jax"] = types.SimpleNamespace(config=config)
 sys.modules["jaxlib.version"] = types.SimpleNamespace(__version__=version)
 sys.modules["jax_plugins.xla_cuda13"] = types.SimpleNamespace(__spec__=True)
+if action == "full":
+    shutil.disk_usage = lambda path: types.SimpleNamespace(free=4096)
 for plugin in pkgutil.iter_modules(importlib.import_module("jax_plugins").__path__):
     importlib.import_module(f"jax_plugins.{plugin.name}").initialize()
 

@@ -165,6 +165,17 @@ job_descriptor job_plan(job_thread *thread, job_descriptor config)
     return plan;
 }
 
+static cudnnStatus_t run_in_graph(job_thread *thread, job_descriptor plan, job_descriptor pack)
+{
+    cudaGraph_t graph = NULL;
+    MUST(cudaStreamBeginCapture(thread->stream, cudaStreamCaptureModeRelaxed));
+    MUST(cudaStreamEndCapture(thread->stream, &graph));
+    MUST(cudnnBackendPopulateCudaGraph(thread->cudnn, plan, pack, graph));
+    cudnnStatus_t status = cudnnBackendUpdateCudaGraph(thread->cudnn, plan, pack, graph);
+    job_launch_graph(thread, graph);
+    return status;
+}
+
 /* The workspace ends where its allocation does, so a plan that uses more than it says faults. */
 cudnnStatus_t job_execute(job_thread *thread, job_descriptor plan, const job_bindings *bindings)
 {
@@ -179,7 +190,9 @@ cudnnStatus_t job_execute(job_thread *thread, job_descriptor plan, const job_bin
     JOB_SET(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, INT64, bindings->count, bindings->uids);
     JOB_SET(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace);
     MUST(cudnnBackendFinalize(pack));
-    cudnnStatus_t status = cudnnBackendExecute(thread->cudnn, plan, pack);
+    cudnnStatus_t status = job_number(thread->step, "populate", 0)
+                               ? run_in_graph(thread, plan, pack)
+                               : cudnnBackendExecute(thread->cudnn, plan, pack);
     job_destroy(pack);
     return status;
 }

@@ -1,4 +1,5 @@
-/* What cuDNN's C++ frontend does for PyTorch, call for call. */
+/* What cuDNN's C++ frontend does for PyTorch, call for call. With the options
+ * `populate=1 stream=1`, plans run through cuDNN's own CUDA graph calls instead. */
 #ifndef JOB_FRONTEND_H
 #define JOB_FRONTEND_H
 

@@ -12,7 +12,8 @@
  *   stream=0     1: not the default one   capture=0    1: in a CUDA graph, which is then launched
  *
  * Other steps: `fork` runs the remaining steps in a child and then in the parent; `touch path=F`;
- * `await path=F` waits until F exists; `memory` prints the peak of resident memory.
+ * `await path=F` waits until F exists; `memory` prints the peak of resident memory;
+ * `load path=F` has another copy of this library run the remaining steps.
  *
  * Exit status: 0; 1 for a wrong result or a failed call; 2 for wrong usage. */
 #ifndef JOB_H
@@ -77,6 +78,9 @@ typedef struct job_thread {
 /* Around all of a shape's calls. They capture and launch if the step says so. */
 void job_begin(job_thread *thread);
 void job_end(job_thread *thread);
+
+/* Once, and destroys it. */
+void job_launch_graph(job_thread *thread, cudaGraph_t graph);
 
 void job_linear(job_thread *thread);
 void job_gemm(job_thread *thread);

@@ -1,6 +1,7 @@
 /* Running the steps: threads, devices, streams, capture and processes. */
 #include "tests/job/job.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -32,16 +33,21 @@ void job_begin(job_thread *thread)
         MUST(cudaStreamBeginCapture(thread->stream, cudaStreamCaptureModeGlobal));
 }
 
+void job_launch_graph(job_thread *thread, cudaGraph_t graph)
+{
+    cudaGraphExec_t executable = NULL;
+    MUST(cudaGraphInstantiateWithFlags(&executable, graph, 0));
+    MUST(cudaGraphLaunch(executable, thread->stream));
+    MUST(cudaGraphExecDestroy(executable));
+    MUST(cudaGraphDestroy(graph));
+}
+
 void job_end(job_thread *thread)
 {
     cudaGraph_t graph = NULL;
-    cudaGraphExec_t executable = NULL;
     if (job_number(thread->step, "capture", 0)) {
         MUST(cudaStreamEndCapture(thread->stream, &graph));
-        MUST(cudaGraphInstantiateWithFlags(&executable, graph, 0));
-        MUST(cudaGraphLaunch(executable, thread->stream));
-        MUST(cudaGraphExecDestroy(executable));
-        MUST(cudaGraphDestroy(graph));
+        job_launch_graph(thread, graph);
     }
     MUST(cudaStreamSynchronize(thread->stream));
 }
@@ -114,6 +120,15 @@ static void await(const char *path)
     }
 }
 
+static int hand_over(const char *path, int argc, char **argv)
+{
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    __typeof__(job_main) *other = library ? dlsym(library, "job_main") : NULL;
+    if (!other)
+        job_exit(1, "%s", dlerror());
+    return other(argc, argv);
+}
+
 static void run(job_step *step)
 {
     struct rusage usage;
@@ -135,6 +150,8 @@ int job_main(int argc, char **argv)
     for (int i = 1; i < argc; i++) {
         job_step step;
         job_step_parse(argv[i], &step);
+        if (strcmp(step.verb, "load") == 0)
+            return hand_over(job_text(&step, "path", ""), argc - i, argv + i);
         run(&step);
         job_step_check_all_read(&step);
     }

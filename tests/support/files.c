@@ -4,7 +4,10 @@
 
 #include <errno.h>
 #include <ftw.h>
+#include <sched.h>
 #include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static atdb_path root;
@@ -83,4 +86,22 @@ char *test_read_file(const char *path, size_t *size)
     if (size)
         *size = length;
     return content;
+}
+
+bool test_mount_small_disk(const char *folder)
+{
+    return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           mkdir(folder, 0700) == 0 && mount("tmpfs", folder, "tmpfs", 0, "size=2m") == 0;
+}
+
+void test_fill_disk(const char *folder)
+{
+    static const char block[4096] = {1};
+    atdb_path path;
+    require(atdb_path_format(&path, NULL, "%s/filler", folder) == ATDB_OK);
+    FILE *file = fopen(path.text, "w");
+    require(file);
+    while (fwrite(block, sizeof block, 1, file) == 1)
+        continue;
+    fclose(file);
 }

@@ -20,4 +20,9 @@ void test_write_text(const char *path, const char *text);
 /* The caller's to free(), with a NUL after the content. `size` may be NULL. */
 char *test_read_file(const char *path, size_t *size);
 
+/* Makes `folder` a filesystem of 2 MiB that only this test and its children see. False without the
+ * right to mount. */
+bool test_mount_small_disk(const char *folder);
+void test_fill_disk(const char *folder);
+
 #endif

@@ -146,15 +146,29 @@ static void collect_folder(atdb_run *run, const char *folder)
     rmdir(folder);
 }
 
-void atdb_run_collect_jax(atdb_run *run)
+/* The caller's to globfree(). */
+static glob_t find_folders(const atdb_run *run)
 {
     atdb_path start;
     atdb_path pattern;
     glob_t folders = {0};
-    if (name_folders(run, &start, NULL) != ATDB_OK ||
-        atdb_path_format(&pattern, NULL, "%s*", start.text) != ATDB_OK)
-        return;
-    glob(pattern.text, 0, NULL, &folders);
+    if (name_folders(run, &start, NULL) == ATDB_OK &&
+        atdb_path_format(&pattern, NULL, "%s*", start.text) == ATDB_OK)
+        glob(pattern.text, 0, NULL, &folders);
+    return folders;
+}
+
+bool atdb_run_had_jax(const atdb_run *run)
+{
+    glob_t folders = find_folders(run);
+    bool any = folders.gl_pathc > 0;
+    globfree(&folders);
+    return any;
+}
+
+void atdb_run_collect_jax(atdb_run *run)
+{
+    glob_t folders = find_folders(run);
     for (size_t i = 0; i < folders.gl_pathc; i++)
         collect_folder(run, folders.gl_pathv[i]);
     globfree(&folders);

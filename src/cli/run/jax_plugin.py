@@ -16,6 +16,7 @@ import importlib.util
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ LOAD = "--xla_gpu_load_autotune_results_from"
 DUMP = "--xla_gpu_dump_autotune_results_to"
 OURS = re.compile(rf"\s*(?:{LOAD}|{DUMP})=\S*/atdb-run-[^/\s]*-jax-[^/\s]*/\S+")
 WAIT_S = 10
+DUMP_ROOM_BYTES = 64 << 20
 # The last two would stand in for flags of the commands that we run.
 UNWANTED = ("LD_PRELOAD", "ATDB_EXPORT_", "ATDB_IMPORT_")
 
@@ -126,7 +128,9 @@ def steer(run: Run) -> None:
     with contextlib.suppress(subprocess.TimeoutExpired):
         loaded = fetch(run, load, scope)
     added = [f"{LOAD}={load}"] if loaded else []
-    if DUMP not in names:
+    if DUMP not in names and shutil.disk_usage(folder).free < DUMP_ROOM_BYTES:
+        run.say(f"{parent} is nearly full, so no autotuning results will be saved.")
+    elif DUMP not in names:  # XLA fails a compilation whose dump it cannot write
         added.append(f"{DUMP}={dump}")
         atexit.register(deliver, run, dump, scope, loaded, os.getpid())
     os.environ["XLA_FLAGS"] = " ".join(filter(None, [given, *added]))

@@ -46,6 +46,9 @@ bool atdb_process_has_ended(pid_t pid);
  * or else leaves JAX as it is. */
 void atdb_run_offer_jax(const atdb_run *run);
 
+/* Whether any of the job's processes has taken up the offer. */
+bool atdb_run_had_jax(const atdb_run *run);
+
 /* For the helper: imports the dumps of JAX processes that were killed, and removes their files. */
 void atdb_run_collect_jax(atdb_run *run);
 

@@ -86,11 +86,14 @@ static void print_totals(const tally *t)
                         atdb_miss_name(miss));
     for (char *underscore; (underscore = strchr(why, '_'));)
         *underscore = ' ';
+    char compiled[48] = "";
+    if (t->compiled != t->saved)
+        snprintf(compiled, sizeof compiled, "%" PRIu64 " compiled, ", t->compiled);
     atdb_say(stderr,
-             "atdb: %s, %" PRIu64 " miss%s%s%s, %s; %s restored, %" PRIu64 " saved; digest %s",
+             "atdb: %s, %" PRIu64 " miss%s%s%s, %s; %s restored, %s%" PRIu64 " saved; digest %s",
              atdb_phrase_count(t->hits, "hit").text, t->misses, t->misses == 1 ? "" : "es", why,
              *why ? ")" : "", atdb_phrase_count(t->fallbacks, "fallback").text,
-             atdb_phrase_count(t->restored, "plan").text, t->saved, t->digest.text);
+             atdb_phrase_count(t->restored, "plan").text, compiled, t->saved, t->digest.text);
 }
 
 static void print_fallbacks(const atdb_run *run)
@@ -206,7 +209,8 @@ void atdb_run_summarise(atdb_run *run, const atdb_deliveries *deliveries)
     if (run->cli->given[ATDB_OPT_JSON]) {
         print_json(run, &t, &command);
     } else if (!run->answers.count && !t.fallbacks) {
-        atdb_say(stderr, "atdb: the job made no cuBLAS or cuDNN call that could be steered");
+        if (!atdb_run_had_jax(run)) /* which has spoken for itself */
+            atdb_say(stderr, "atdb: the job made no cuBLAS or cuDNN call that could be steered");
     } else {
         print_totals(&t);
         print_fallbacks(run);

@@ -6,7 +6,8 @@
  *   STANDIN_SUGGEST_FASTEST=1   cuBLASLt's heuristic lists the fastest, so any search meets it
  *   STANDIN_NO_MEMORY_UNTIL=F   allocations fail until the file F exists
  *   STANDIN_BUSY_WHILE=F        NVML lists another process while the file F exists
- *   STANDIN_SPOIL_RESTORED=WHEN cuDNN refuses a plan from JSON, at `finalise` or at `launch`
+ *   STANDIN_SPOIL_RESTORED=WHEN cuDNN refuses a plan from JSON, at `finalise` or at `launch`;
+ *                               `tuners-launch` is for a worker's plans alone
  *   STANDIN_LOG=F               appends a line to F for each of these, ending `gpu=N pid=N`:
  *
  *     suggest m= n= k=                  cuBLASLt's heuristic

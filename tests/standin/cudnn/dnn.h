@@ -6,6 +6,8 @@
 
 #include <cudnn.h>
 
+#define BY_TUNER "by the tuner" /* ends the JSON of a plan that a worker compiled */
+
 struct cudnnContext {
     cudaStream_t stream;
 };
@@ -21,7 +23,7 @@ typedef struct dnn_attribute {
 /* Finalising adds the attributes that the library computes. */
 typedef struct dnn_descriptor {
     cudnnBackendDescriptorType_t type;
-    bool finalised, restored;
+    bool finalised, spoiled;
     dnn_attribute *attributes;
 } dnn_descriptor;
 

@@ -252,7 +252,8 @@ static cudnnStatus_t restore(dnn_descriptor *plan, const char *json, size_t size
         return dnn_fail(CUDNN_STATUS_BAD_PARAM, "the JSON is damaged");
     }
     put_children(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, &config, 1);
-    plan->restored = true;
+    plan->spoiled = restored_fails_at("launch") || (restored_fails_at("tuners-launch") &&
+                                                    memmem(json, size, BY_TUNER, strlen(BY_TUNER)));
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -339,7 +340,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     DNN_TRY(read_plan(plan, &conv, &chosen));
     DNN_TRY(bind(pack, &conv));
     double cost = apply_choice(&chosen, &conv);
-    if (conv.kernel.fault == FAULT_REFUSED || (plan->restored && restored_fails_at("launch"))) {
+    if (conv.kernel.fault == FAULT_REFUSED || plan->spoiled) {
         standin_log("refuse engine=%d", (int)chosen.index);
         return dnn_fail(CUDNN_STATUS_NOT_SUPPORTED_BAD_LAUNCH_PARAM, "the launch was refused");
     }
@@ -348,4 +349,18 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     if (standin_kernel_submit(handle->stream, &conv.kernel, sizeof conv, cost))
         return dnn_fail(CUDNN_STATUS_EXECUTION_FAILED_CUDART, "the stream or context is unusable");
     return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendPopulateCudaGraph(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                            cudnnBackendDescriptor_t pack, cudaGraph_t graph)
+{
+    struct cudnnContext capturing = {&(struct CUstream_st){.capture = graph}};
+    return cudnnBackendExecute(handle && graph ? &capturing : NULL, plan, pack);
+}
+
+/* The earlier launch stays in the graph, and this one overwrites its output. */
+cudnnStatus_t cudnnBackendUpdateCudaGraph(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                          cudnnBackendDescriptor_t pack, cudaGraph_t graph)
+{
+    return cudnnBackendPopulateCudaGraph(handle, plan, pack, graph);
 }

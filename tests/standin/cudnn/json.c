@@ -3,6 +3,7 @@
 #include "tests/standin/core/image.h"
 #include "tests/standin/cudnn/dnn.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,7 @@ void dnn_json_put(dnn_descriptor *plan)
     if (!stream)
         standin_abort("cannot write a plan", "the host is out of memory");
     write_descriptor(stream, dnn_child(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
+    fputs(strcmp(program_invocation_short_name, "atdb-worker") == 0 ? BY_TUNER : "", stream);
     fclose(stream);
     int length = asprintf(&json, OPENING "%s" CLOSING, standin_checksum((void *)body, bytes), body);
     if (length < 0)
