@@ -42,6 +42,23 @@ static void test_open_or_linked_folder_is_refused(void **state)
     assert_contains(err.message, "not a plain folder");
 }
 
+static void test_only_root_can_grant_a_folder(void **state)
+{
+    (void)state;
+    const uid_t user = geteuid() ? geteuid() : 12345;
+    atdb_path base = test_temp_dir();
+    atdb_path folder = test_path(&base, "service");
+    atdb_path link = test_path(&base, "link");
+    require(mkdir(folder.text, 0755) == 0 && chown(folder.text, user, (gid_t)-1) == 0 &&
+            symlink(folder.text, link.text) == 0 && lchown(link.text, user, (gid_t)-1) == 0);
+    assert_int_equal(atdb_folder_is_granted(folder.text, user), geteuid() == 0);
+    assert_false(atdb_folder_is_granted(folder.text, user + 1));
+    assert_false(atdb_folder_is_granted(link.text, user));
+    require(chmod(base.text, 01777) == 0);
+    assert_false(atdb_folder_is_granted(folder.text, user));
+    assert_true(atdb_folder_is_granted("/etc", 0));
+}
+
 static void test_installed_paths_are_found_from_the_running_program(void **state)
 {
     (void)state;
@@ -56,6 +73,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_socket_folder_is_made_private_and_only_on_request),
         cmocka_unit_test(test_open_or_linked_folder_is_refused),
+        cmocka_unit_test(test_only_root_can_grant_a_folder),
         cmocka_unit_test(test_installed_paths_are_found_from_the_running_program),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

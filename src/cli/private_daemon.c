@@ -279,6 +279,9 @@ atdb_status atdb_daemon_discover(bool create, atdb_path *endpoint, atdb_error *e
     bool is_named = setting(ATDB_ENV_PRIVATE_DIR);
     if (default_endpoint(false, endpoint) && socket_answers(endpoint))
         return ATDB_OK;
+    *endpoint = (atdb_path){ATDB_SERVICE_ENDPOINT};
+    if (!is_named && socket_answers(endpoint))
+        return ATDB_OK;
     if (!is_named && default_port_answers())
         return atdb_path_format(endpoint, err, ATDB_DEFAULT_ENDPOINT);
     atdb_status status = find_private(create, endpoint, err);

@@ -2,6 +2,7 @@
 
 #include "api.pb-c.h"
 #include "client/lock.h"
+#include "problem/paths.h"
 
 #include <curl/curl.h>
 #include <errno.h>
@@ -347,8 +348,8 @@ static atdb_status read_reply(const char *name, atdb_arena *arena, const exchang
 static atdb_status distrust(const atdb_endpoint *endpoint, atdb_error *err)
 {
     return atdb_fail(err, ATDB_ERR_DENIED,
-                     "%s is neither https nor a Unix socket of this user or root, and so is not "
-                     "trusted with code",
+                     "%s is neither https nor a Unix socket of this user, root or the system's "
+                     "service, and so is not trusted with code",
                      endpoint->name);
 }
 
@@ -360,7 +361,8 @@ static bool peer_is_trusted(const exchange *x)
     socklen_t size = sizeof peer;
     curl_easy_getinfo(x->curl, CURLINFO_ACTIVESOCKET, &fd);
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           (peer.uid == geteuid() || peer.uid == 0);
+           (peer.uid == geteuid() || peer.uid == 0 ||
+            atdb_folder_is_granted(ATDB_SERVICE_FOLDER, peer.uid));
 }
 
 static atdb_status perform(const atdb_http *http, atdb_arena *arena, exchange *x, void *reply,

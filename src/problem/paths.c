@@ -64,6 +64,16 @@ atdb_status atdb_default_socket(bool create_folder, atdb_path *out, atdb_error *
     return atdb_path_format(out, err, "%s/socket", folder.text);
 }
 
+bool atdb_folder_is_granted(const char *folder, uid_t user)
+{
+    atdb_path above;
+    struct stat info;
+    return lstat(folder, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == user &&
+           atdb_path_format(&above, NULL, "%.*s/", (int)(strrchr(folder, '/') - folder), folder) ==
+               ATDB_OK &&
+           stat(above.text, &info) == 0 && info.st_uid == 0 && !(info.st_mode & 022);
+}
+
 atdb_status atdb_installed_path(const char *relative, atdb_path *out, atdb_error *err)
 {
     atdb_path prefix = {""};

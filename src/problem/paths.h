@@ -5,9 +5,14 @@
 #include "problem/error.h"
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #define ATDB_DEFAULT_ADDRESS "127.0.0.1:7733"
 #define ATDB_DEFAULT_ENDPOINT "http://" ATDB_DEFAULT_ADDRESS
+
+/* Where autotuned.service has its socket. */
+#define ATDB_SERVICE_FOLDER "/run/autotuned"
+#define ATDB_SERVICE_ENDPOINT "unix:" ATDB_SERVICE_FOLDER "/socket"
 
 typedef struct atdb_path {
     char text[4096];
@@ -25,6 +30,10 @@ atdb_status atdb_runtime_folder(bool create, atdb_path *out, atdb_error *err);
 
 /* The socket in that folder, with the same outcomes. Nothing need be listening on it. */
 atdb_status atdb_default_socket(bool create_folder, atdb_path *out, atdb_error *err);
+
+/* Whether root has given the absolute `folder` to `user`: it is theirs, inside one that only root
+ * can write to. */
+bool atdb_folder_is_granted(const char *folder, uid_t user);
 
 /* `relative`, such as "lib/libatdb.so", under the folder above the running program's own. */
 atdb_status atdb_installed_path(const char *relative, atdb_path *out, atdb_error *err);
