@@ -42,9 +42,10 @@ run_pytest() {
     local status
     echo "== $1"
     timeout --foreground --kill-after=10 "${TEST_LIMIT_S:-300}" "$FETCHED/venv/bin/pytest" \
-        -p no:cacheprovider --color=no -v "$1" </dev/null >"$log" 2>&1
+        -p no:cacheprovider --color=no -v -rfEs "$1" </dev/null >"$log" 2>&1
     status=$?
     cat "$log"
+    ((status == 5)) && [[ ${PYTEST_ADDOPTS-} == *-k* ]] && return # none of this suite was chosen
     tally "$1" "$status" "$(grep -acE '::.* PASSED ' "$log")" \
         "$(grep -acE '::.* (FAILED|ERROR) ' "$log")" "$(grep -acE '::.* SKIPPED ' "$log")"
 }

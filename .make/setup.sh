@@ -23,6 +23,11 @@ test   protobuf-compiler     protoc
 test   g++                   g++
 test   git                   git
 test   openssl               openssl
+test   curl                  curl
+test   dpkg-dev              dpkg-shlibdeps
+test   fakeroot              fakeroot
+test   groff-base            groff
+test   systemd               systemd-analyze
 fuzz   clang                 clang
 fuzz   libclang-rt-dev       libfuzzer
 deb    dpkg-dev              dpkg-shlibdeps
@@ -30,6 +35,7 @@ bundle patchelf              patchelf
 lint   clang-format          clang-format
 lint   clang-tidy            clang-tidy
 lint   shellcheck            shellcheck
+lint   lintian               lintian
 venv   python3-venv          ensurepip
 '
 

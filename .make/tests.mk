@@ -51,7 +51,7 @@ test:
 	+@$(SANITIZED) -s all standin examples $(TESTS)
 	+@$(if $(HAS_GPU),$(AGAIN) -s all $(GPU_TESTS))
 	@$(PYTEST_ENV) $(RUN_TESTS) \
-	    $(if $(HAS_GPU),$(TESTS) $(GPU_TESTS),$(GPU_TEST_SOURCES:%=--skip %) $(TESTS)) python
+	    $(if $(HAS_GPU),$(TESTS) $(GPU_TESTS),$(GPU_TEST_SOURCES:%=--skip %) $(TESTS)) $(SUITES)
 
 test-gpu:
 	@$(SETUP) install build test

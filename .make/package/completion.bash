@@ -25,12 +25,12 @@ _atdb_offer_paths() {
 
 # _atdb_offer_value VALUE TEXT: the choices are in VALUE as a|b, or TEXT is "a, b or c".
 _atdb_offer_value() {
-    local choices listed='(^|^only |^only records of |, )(([a-z0-9]+, )*[a-z0-9]+ or [a-z0-9]+)($| \(|;| records)'
+    local choices listed='(^|^only |^only records of |, )((\w+(, | or ))+\w+)($| \(|;| records)'
     case $1 in
     DIR*) _atdb_offer_paths -d && return ;;
     FILE* | PATH) _atdb_offer_paths -f && return ;;
     *\|*) mapfile -t choices < <(tr '|' '\n' <<<"$1" | grep -xE '[a-z]+|[A-Z]') ;;
-    *) [[ $2 =~ $listed ]] && IFS=', ' read -ra choices <<<"${BASH_REMATCH[2]/ or / }" ;;
+    *) [[ ${2/; * also /, } =~ $listed ]] && IFS=', ' read -ra choices <<<"${BASH_REMATCH[2]/ or / }" ;;
     esac
     _atdb_offer_words "${choices[@]}"
 }

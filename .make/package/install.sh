@@ -13,7 +13,9 @@ fail() {
 
 # Make passes a ~ on as it is, and a relative path means nothing once installed.
 absolute() {
-    realpath --canonicalize-missing --no-symlinks -- "${1/#\~\//$HOME/}"
+    local path=$1
+    [[ $path/ != \~/* ]] || path=$HOME${path:1}
+    realpath --canonicalize-missing --no-symlinks -- "$path"
 }
 
 # Removes what standard input lists. A folder goes only if it is empty.

@@ -42,7 +42,9 @@ class Run:
     def atdb(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
             [*self.command, "--json", *arguments],
-            env={name: value for name, value in os.environ.items() if not name.startswith(UNWANTED)},
+            env={
+                name: value for name, value in os.environ.items() if not name.startswith(UNWANTED)
+            },
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
