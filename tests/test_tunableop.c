@@ -15,6 +15,7 @@
 #define ROCM                                                                                       \
     "Validator,GCN_ARCH_NAME,gfx942:sramecc+:xnack-\nValidator,PT_VERSION,2.4.0\n"                 \
     "GemmTunableOp_Half_TN,tn_1_2_3,Gemm_Rocblas_-7,inf\n"                                         \
+    "GemmTunableOp_Half_TN,tn_1_2_3,1219,1.262\n"                                                  \
     "GemmTunableOp_Half_TN,tn_1_2_3,Default,0.5\n"                                                 \
     "GemmTunableOp_c10::complex<float>_NN,nn_1_2_3,Default,1e-05,BLAS_PARAMS: { M: 1,  N: 2 }\n"   \
     "LaterOp,any,thing\n"

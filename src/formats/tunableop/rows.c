@@ -183,6 +183,15 @@ static void put_blas_log(const atdb_row *row, size_t first, atdb_builder *line)
     }
 }
 
+/* A number here is most likely a time out of place. But PyTorch 2.2 wrote a solution as its index.
+ */
+static bool is_name(const char *cell, bool may_be_index)
+{
+    if (may_be_index && !cell[strspn(cell, "0123456789")])
+        return true;
+    return !strchr(cell, ',') && !strchr("0123456789", *cell);
+}
+
 static atdb_status put_line(const atdb_row *row, size_t cells, atdb_builder *line, atdb_error *err)
 {
     line->size = 0;
@@ -191,7 +200,7 @@ static atdb_status put_line(const atdb_row *row, size_t cells, atdb_builder *lin
         atdb_put_text(line, i ? "," : "");
         if (i == 3)
             ATDB_TRY(put_time(cell, line, err));
-        else if (i < 3 && (strchr(cell, ',') || strchr("0123456789", *cell)))
+        else if (i < 3 && !is_name(cell, i == 2))
             return atdb_fail(err, ATDB_ERR_INVALID, "cell %zu is '%.64s'; it must be a name", i + 1,
                              cell);
         else
