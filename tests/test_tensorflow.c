@@ -88,6 +88,7 @@ static void test_a_map_comes_back_byte_for_byte(void **state)
                                                                             "later: 'y'";
     IMPORT(text);
     test_assert_bytes(test_printed(EXPORT(0, "--json")), ENCODE("Maps", text));
+    assert_contains(ATDB(0, "list").out, "fused batch=1 in_depths=0 out_depths=0 in=7x7\n");
 }
 
 static void test_maps_merge_in_key_order_and_versions_stay_apart(void **state)

@@ -1,6 +1,7 @@
 #include "record/phrase.h"
 
 #include "record/ban.h"
+#include "tensorflow.pb-c.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -57,12 +58,42 @@ atdb_phrase atdb_phrase_engine(const Atdb__PlanKey *plan)
     return atdb_phrase_recipe(plan->engine ? &recipe : NULL);
 }
 
+static void append_sizes(atdb_phrase *phrase, const char *name, const int64_t *sizes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        atdb_append(phrase->text, sizeof phrase->text, "%s%" PRId64, i ? "x" : name, sizes[i]);
+}
+
+/* The key's first byte is the number of its map; see formats/format_tensorflow.c. */
+static bool phrase_tensorflow_key(const Atdb__ForeignKey *foreign, atdb_phrase *out)
+{
+    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
+    Atdb__Tf__ConvParameters *key = NULL;
+    const bool readable =
+        foreign->key.len > 1 &&
+        atdb_message_unpack(&arena, &atdb__tf__conv_parameters__descriptor,
+                            (atdb_bytes){foreign->key.data + 1, foreign->key.len - 1}, &key,
+                            NULL) == ATDB_OK;
+    if (readable) {
+        *out = atdb_phrase_of("%sbatch=%" PRId64 " in_depths=%" PRId64 " out_depths=%" PRId64,
+                              key->fusion ? "fused " : "", key->batch, key->in_depths,
+                              key->out_depths);
+        append_sizes(out, " in=", key->in, key->n_in);
+        append_sizes(out, " filter=", key->filter, key->n_filter);
+        append_sizes(out, " stride=", key->stride, key->n_stride);
+    }
+    atdb_arena_free(&arena);
+    return readable;
+}
+
 /* A peer's key may be binary or pages long, so this is the start of what can be read of it. */
 atdb_phrase atdb_phrase_foreign_key(const Atdb__ForeignKey *foreign)
 {
     atdb_phrase phrase = {""};
     size_t length = 0;
     size_t at = 0;
+    if (strcmp(foreign->format, "tensorflow") == 0 && phrase_tensorflow_key(foreign, &phrase))
+        return phrase;
     for (; at < foreign->key.len && length < KEY_PREVIEW_BYTES; at++) {
         bool visible = isgraph(foreign->key.data[at]);
         if (visible || (length && phrase.text[length - 1] != ' '))
