@@ -191,6 +191,21 @@ static void test_an_import_says_what_it_deletes_and_what_stays_deleted(void **st
     test_daemon_teardown(&other);
 }
 
+static void test_several_files_are_imported_up_to_a_bad_one(void **state)
+{
+    const char *dump = TEST_H100 "jax_0.11.2.pb";
+    const json_t *lines =
+        test_json_lines(ATDB(0, "import", "--json", dump, TEST_H100 "jax_0.11.2.textproto"));
+    test_assert_line(lines, 0, "{'added':6}");
+    test_assert_line(lines, 1, "{'records':6,'added':0}");
+    const test_output output =
+        ATDB(1, "import", dump, FILE_OF("no map"), TEST_H100 "tunableop_results_gpt2.csv");
+    assert_contains(output.out, "Imported 6 records");
+    assert_contains(output.err, "this is not a map");
+    assert_int_equal(test_health(*state)->records, 6);
+    assert_contains(ATDB(2, "import", "-", "-").err, "only one of the files");
+}
+
 static void test_a_mistaken_name_is_refused(void **state)
 {
     assert_contains(ATDB(1, "problems", import_two_samples(state)).err, "it is a map, not a list");
@@ -228,6 +243,7 @@ int main(void)
         EXCHANGE_TEST(test_json_lines_lose_nothing),
         EXCHANGE_TEST(test_a_dry_run_counts_a_repeated_key_as_the_import_does),
         EXCHANGE_TEST(test_an_import_says_what_it_deletes_and_what_stays_deleted),
+        EXCHANGE_TEST(test_several_files_are_imported_up_to_a_bad_one),
         EXCHANGE_TEST(test_a_mistaken_name_is_refused),
         EXCHANGE_TEST(test_plans_are_left_out_unless_trusted),
         EXCHANGE_TEST(test_a_problem_list_is_sent_to_tune),

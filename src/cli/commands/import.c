@@ -6,6 +6,7 @@
 #include "cli/spool.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static atdb_status report(const atdb_cli *cli, const Atdb__ImportSummary *summary, atdb_error *err)
 {
@@ -72,12 +73,10 @@ static atdb_status send_file(atdb_cli *cli, FILE *file, Atdb__ImportSummary **ou
     return atdb_cli_call(cli, &cli->arena, request, out, err);
 }
 
-static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
+static atdb_status import_file(atdb_cli *cli, atdb_error *err)
 {
-    (void)list;
     FILE *file = NULL;
     Atdb__ImportSummary *summary = NULL;
-    ATDB_TRY(atdb_cli_connect(cli, err));
     ATDB_TRY(atdb_cli_open_file(cli, &file, err));
     /* So that the daemon is told the size, and is not held up by a slow writer. */
     atdb_status status = atdb_spool_if_stream(&file, err);
@@ -90,20 +89,38 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
     return status;
 }
 
+static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
+{
+    (void)list;
+    size_t from_input = 0;
+    for (size_t i = 0; i < cli->word_count; i++)
+        from_input += strcmp(cli->words[i], "-") == 0;
+    if (!cli->word_count || from_input > 1)
+        return atdb_misuse(cli, err, "%s",
+                           from_input ? "only one of the files can be standard input"
+                                      : "import needs a FILE");
+    ATDB_TRY(atdb_cli_connect(cli, err));
+    for (size_t i = 0; i < cli->word_count; i++) {
+        cli->file = cli->words[i];
+        ATDB_TRY(import_file(cli, err));
+    }
+    return ATDB_OK;
+}
+
 const atdb_command atdb_command_import = {
     .name = "import",
     .summary = "merge a map, or a framework's tuning file, into the daemon's store",
     .details =
         "Merges a map, JSON Lines of records, or a file of TunableOp, XLA or TensorFlow into the\n"
-        "daemon's store; the content shows which, and - is standard input. The whole file is\n"
-        "checked first, and a bad one changes nothing. --device is for a file that names none:\n"
-        "a whole identifier, part of one that the daemon knows or, with --force, any other name.\n"
-        "It takes the daemon's Unix socket or a token.\n",
+        "daemon's store; the content shows which, and - is standard input. Each whole file is\n"
+        "checked first; a bad one changes nothing, and ends the command. --device is for a file\n"
+        "that names none: a whole identifier, part of one that the daemon knows or, with --force,\n"
+        "any other name. It takes the daemon's Unix socket or a token.\n",
     .examples = "  atdb import bench/maps/h100.atdb\n"
                 "  atdb import --dry-run theirs.atdb\n"
                 "  atdb import --restore --trust-plans backup.atdb\n"
-                "  atdb import tunableop_results0.csv --device H100\n",
-    .operands = ATDB_ONE_FILE,
+                "  atdb import tunableop_results*.csv --device H100\n",
+    .words = " FILE...",
     .options = ATDB_TAKES(DRY_RUN) | ATDB_TAKES(TRUST_PLANS) | ATDB_TAKES(RESTORE) |
                ATDB_TAKES(FORMAT) | ATDB_TAKES(DEVICE) | ATDB_TAKES(SCOPE) | ATDB_TAKES(FORCE),
     .run = run,
