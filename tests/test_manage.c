@@ -212,6 +212,7 @@ static void test_a_hash_cut_short_is_not_taken_for_a_file(void **state)
     (void)state;
     assert_contains(ATDB(2, "explain", "b71fd2bf").err, "'b71fd2bf' is not a hash, which is 32");
     assert_contains(ATDB(2, "delete", "b71fd2bf").err, "'b71fd2bf' is not a hash, which is 32");
+    assert_contains(ATDB(2, "deny", "b71fd2bf").err, "'b71fd2bf' is not a hash, which is 32");
     assert_contains(ATDB(1, "explain", "b71fd2bf.csv").err, "No such file");
 }
 

@@ -3,16 +3,19 @@
 #include <string.h>
 #include <unistd.h>
 
-bool atdb_word_is_hash(const char *word)
+atdb_status atdb_cli_check_hash(atdb_cli *cli, const char *word, atdb_error *err)
 {
     atdb_hash hash;
-    return atdb_hash_parse(word, &hash, NULL) == ATDB_OK;
+    if (atdb_hash_parse(word, &hash, NULL) != ATDB_OK)
+        return atdb_misuse(cli, err, "'%.200s' is not a hash, which is 32 hexadecimal digits",
+                           word);
+    return ATDB_OK;
 }
 
-/* Such as a hash that was cut short in copying. */
-static bool is_meant_as_hash(const char *word)
+bool atdb_word_is_meant_as_hash(const char *word)
 {
-    return atdb_word_is_hash(word) ||
+    atdb_hash hash;
+    return atdb_hash_parse(word, &hash, NULL) == ATDB_OK ||
            (!word[strspn(word, "0123456789abcdefABCDEF")] && access(word, F_OK) != 0);
 }
 
@@ -20,14 +23,12 @@ atdb_status atdb_cli_read_subjects(atdb_cli *cli, atdb_list *list, atdb_error *e
 {
     if (cli->word_count && cli->has_problem)
         return atdb_misuse(cli, err, "give hashes, a file or one problem's flags, not two of them");
-    if (cli->word_count == 1 && !is_meant_as_hash(cli->words[0]))
+    if (cli->word_count == 1 && !atdb_word_is_meant_as_hash(cli->words[0]))
         cli->file = cli->words[0];
     if (cli->file || cli->has_problem)
         return atdb_cli_read_problems(cli, list, err);
     for (size_t i = 0; i < cli->word_count; i++)
-        if (!atdb_word_is_hash(cli->words[i]))
-            return atdb_misuse(cli, err, "'%.200s' is not a hash, which is 32 hexadecimal digits",
-                               cli->words[i]);
+        ATDB_TRY(atdb_cli_check_hash(cli, cli->words[i], err));
     return ATDB_OK;
 }
 

@@ -7,7 +7,9 @@
 #include "cli/target.h"
 #include "manage.pb-c.h"
 
-bool atdb_word_is_hash(const char *word);
+/* A hash, or digits of one that name no file, as when it was cut short in copying. */
+bool atdb_word_is_meant_as_hash(const char *word);
+atdb_status atdb_cli_check_hash(atdb_cli *cli, const char *word, atdb_error *err);
 
 /* For a command whose operands are hashes, a problem list, or one problem's flags. In the first
  * case `list` stays empty. */

@@ -46,6 +46,7 @@ static atdb_status name_by_hash(atdb_cli *cli, Atdb__DenyRequest *body, atdb_err
     Atdb__ExplainRequest request = ATDB__EXPLAIN_REQUEST__INIT;
     Atdb__Explanation *e = NULL;
     request.hash = (char *)cli->words[0];
+    ATDB_TRY(atdb_cli_check_hash(cli, request.hash, err));
     if (cli->given[ATDB_OPT_CUBLASLT] || cli->given[ATDB_OPT_CUDNN] ||
         cli->given[ATDB_OPT_CUDA_MAJOR] || cli->given[ATDB_OPT_LIBS])
         return atdb_misuse(cli, err, "a hash has its own versions, so give no others");
@@ -122,7 +123,7 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
         cli->given[ATDB_OPT_KIND] = "deny";
         return atdb_command_list.run(cli, list, err);
     }
-    bool by_hash = cli->word_count == 1 && atdb_word_is_hash(cli->words[0]);
+    bool by_hash = cli->word_count == 1 && atdb_word_is_meant_as_hash(cli->words[0]);
     ATDB_TRY((by_hash ? name_by_hash : name_by_words)(cli, &body, err));
     if (cli->arena.exhausted)
         return atdb_fail_nomem(err);
