@@ -1,7 +1,7 @@
 #include "server/options.h"
 
-#include "formats/quantity.h"
 #include "problem/paths.h"
+#include "problem/quantity.h"
 #include "problem/variable.h"
 #include "server/limits.h"
 #include "server/listener.h"

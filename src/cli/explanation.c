@@ -28,7 +28,7 @@ static const Atdb__Result *result_of(const Atdb__Explanation *e)
 
 static bool is_deleted(const Atdb__Explanation *e)
 {
-    return e->record && e->record->record->body_case == ATDB__RECORD__BODY_TOMBSTONE;
+    return e->record && !atdb_record_is_live(e->record->record);
 }
 
 static bool is_borrowed(const Atdb__Explanation *e)

@@ -113,7 +113,7 @@ atdb_status atdb_map_index_take(atdb_map_index *index, atdb_arena *arena, Atdb__
             best = rival;
     }
     *hash = slot->order.hash;
-    *out = best.message->body_case == ATDB__RECORD__BODY_TOMBSTONE ? NULL : best.message;
+    *out = atdb_record_is_live(best.message) ? best.message : NULL;
     if (!*out)
         return ATDB_OK;
     if ((*out)->body_case == ATDB__RECORD__BODY_DENY)

@@ -2,9 +2,9 @@
 
 #include "formats/format.h"
 #include "formats/number.h"
-#include "formats/quantity.h"
 #include "formats/text.h"
 #include "problem/names.h"
+#include "problem/quantity.h"
 #include "worker.pb-c.h"
 
 #include <math.h>

@@ -2,6 +2,7 @@
 
 #include "problem/clock.h"
 #include "problem/names.h"
+#include "problem/quantity.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,19 +93,13 @@ static bool read_date(const char *text, uint64_t *unix_ms)
 /* There is no "m" and no bare number: taking months for minutes would delete far too much. */
 static atdb_status parse_age(const char *text, uint64_t *before_unix_ms, atdb_error *err)
 {
-    static const struct {
-        const char *name;
-        double ms;
-    } units[] = {{"s", 1e3}, {"min", 6e4}, {"h", 36e5}, {"d", 864e5}, {"w", 6048e5}};
+    static const atdb_unit units[] = {{"s", 1e3},   {"min", 6e4},  {"h", 36e5},
+                                      {"d", 864e5}, {"w", 6048e5}, {NULL, 0}};
+    double age_ms = 0;
     if (read_date(text, before_unix_ms))
         return ATDB_OK;
-    char *unit = NULL;
-    double number = strtod(text, &unit);
-    bool plain = unit > text && unit == text + strspn(text, "0123456789.");
-    for (size_t i = 0; plain && i < ATDB_COUNT(units); i++) {
-        if (strcasecmp(unit + (*unit == ' '), units[i].name) != 0)
-            continue;
-        double then_ms = (double)atdb_unix_ms() - number * units[i].ms;
+    if (atdb_quantity_read(text, units, &age_ms)) {
+        double then_ms = (double)atdb_unix_ms() - age_ms;
         *before_unix_ms = then_ms > 0 ? (uint64_t)then_ms : 0;
         return ATDB_OK;
     }

@@ -16,6 +16,11 @@ typedef struct atdb_record {
     atdb_bytes bytes; /* canonical: what is stored and exported */
 } atdb_record;
 
+static inline bool atdb_record_is_live(const Atdb__Record *record)
+{
+    return record->body_case != ATDB__RECORD__BODY_TOMBSTONE;
+}
+
 /* Validates `message`, gives it its normalised key and packs it. Fields outside the key that we do
  * not know are kept. The record borrows the message. */
 atdb_status atdb_record_seal(atdb_arena *arena, Atdb__Record *message, atdb_record *out,

@@ -7,11 +7,6 @@
 #include "record/record.h"
 #include "store/store.h"
 
-static inline bool atdb_record_is_live(const Atdb__Record *record)
-{
-    return record->body_case != ATDB__RECORD__BODY_TOMBSTONE;
-}
-
 /* ATDB_MISS:        nothing is stored under exactly this key; `err` is untouched.
  * ATDB_ERR_DAMAGED: something is, and it fails its checksum. */
 atdb_status atdb_store_get(atdb_txn *txn, atdb_arena *arena, const char *device,

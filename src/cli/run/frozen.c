@@ -4,7 +4,6 @@
 #include "formats/map_file.h"
 #include "problem/paths.h"
 #include "record/ban.h"
-#include "store/records.h"
 
 #include <errno.h>
 #include <search.h>

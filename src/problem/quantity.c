@@ -1,4 +1,4 @@
-#include "formats/quantity.h"
+#include "problem/quantity.h"
 
 #include <stdlib.h>
 #include <string.h>
