@@ -56,6 +56,9 @@ static void test_validator_sets_and_devices_do_not_mix(void **state)
     assert_string_equal(EXPORT(0, "--scope=PT_VERSION=2.4.0").out, ROCM);
     assert_string_equal(EXPORT(0, "--device=Two").out, PLAIN);
 
+    assert_contains(ATDB(1, "import", FILE_OF(PLAIN ROW(9) ",Default,1,\"a,\"\"b\"\n")).err,
+                    "line 3: a cell has a quotation mark");
+    assert_contains(ATDB(1, "import", FILE_OF("Validator,A,\"\"\"b\"\n")).err, "or quotes");
     assert_contains(ATDB(1, "import", FILE_OF(PLAIN ROCM)).err, "line 4: PT_VERSION is both");
     assert_contains(ATDB(1, "import", FILE_OF(PLAIN ROW(9) SOLUTION(1))).err,
                     "line 3: the file ends inside");

@@ -17,9 +17,10 @@ atdb_status atdb_validators_add(atdb_validators *set, const char *key, const cha
                                 atdb_error *err)
 {
     char held[sizeof set->text];
-    if (!*key || strpbrk(key, ",=\n") || strpbrk(value, ",\n"))
+    if (!*key || strpbrk(key, ",=\n\"") || strpbrk(value, ",\n\""))
         return atdb_fail(err, ATDB_ERR_INVALID,
-                         "the validator '%.64s' is not a key and a value without commas", key);
+                         "the validator '%.64s' is not a key and a value without commas or quotes",
+                         key);
     if (atdb_validators_get(set, key, held, sizeof held))
         return strcmp(held, value) == 0
                    ? ATDB_OK
@@ -210,9 +211,11 @@ static atdb_status put_line(const atdb_row *row, size_t cells, atdb_builder *lin
     atdb_put(line, "", 1);
     if (line->failed)
         return atdb_fail_nomem(err);
-    return strchr((char *)line->data, '\n')
-               ? atdb_fail(err, ATDB_ERR_INVALID, "a cell has a line end in it")
-               : ATDB_OK;
+    const char *unfit = strpbrk((char *)line->data, "\n\"");
+    if (unfit) /* PyTorch has no quoting, so the line could not be written to read the same */
+        return atdb_fail(err, ATDB_ERR_INVALID, "a cell has a %s in it",
+                         *unfit == '"' ? "quotation mark" : "line end");
+    return ATDB_OK;
 }
 
 /* The last number is ldc, which is less than m once it loses a digit. */
