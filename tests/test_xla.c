@@ -86,6 +86,18 @@ static void test_unknown_binary_fields_survive_as_binary(void **state)
     assert_contains(output.err, "left out 2: entries with fields that we do not know");
 }
 
+static void test_a_binary_files_new_fields_may_stand_anywhere(void **state)
+{
+#define ENTRY "\x1a\x07\x0a\x05\x0a\x03\x0a\x01\x64"
+#define NEW_FIELDS "\x28\x01\x22\x03\x0a\x01\x64\x12\x03\x0a\x01\x64"
+    ATDB(0, "import", test_file_of(*state, TEST_BYTES(ENTRY NEW_FIELDS)));
+    const atdb_bytes exported = test_printed(EXPORT(0, AS_BINARY));
+    test_assert_bytes(exported, TEST_BYTES(NEW_FIELDS ENTRY));
+    assert_contains(ATDB(0, "import", test_file_of(*state, exported)).out, "2 kept");
+    const atdb_bytes joined = TEST_BYTES(ENTRY "\x08\x03\x22\x06\x0a\x01\x64\x12\x01\x62");
+    assert_contains(ATDB(1, "import", test_file_of(*state, joined)).err, "were two joined?");
+}
+
 static void test_layouts_and_scopes_must_be_chosen_between(void **state)
 {
     ATDB(0, "import", TEXT_DUMP, "--scope=jaxlib=0.11.2,cublas=13.1.0");
@@ -156,6 +168,7 @@ int main(void)
         EXCHANGE_TEST(test_one_dump_under_two_devices_is_written_once),
         EXCHANGE_TEST(test_unknown_text_fields_survive_as_text),
         EXCHANGE_TEST(test_unknown_binary_fields_survive_as_binary),
+        EXCHANGE_TEST(test_a_binary_files_new_fields_may_stand_anywhere),
         EXCHANGE_TEST(test_layouts_and_scopes_must_be_chosen_between),
         EXCHANGE_TEST(test_bad_files_name_their_line_and_change_nothing),
         EXCHANGE_TEST(test_public_samples_lose_no_line),

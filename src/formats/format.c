@@ -32,13 +32,25 @@ atdb_status atdb_format_find(const char *name, const atdb_format **out, atdb_err
                      name);
 }
 
+/* For a file that leads with a field that is new to us. Those of an entry have tags that text
+ * lacks. */
+static bool is_whole_message(atdb_bytes bytes)
+{
+    atdb_bytes rest = bytes;
+    for (atdb_wire_field field; atdb_wire_next(&rest, &field);) {
+    }
+    return !rest.size &&
+           (memchr(bytes.data, 0x12, bytes.size) || memchr(bytes.data, 0x1a, bytes.size));
+}
+
 /* Text too can start with a line end or a quote, but has no tag of a second field soon after. */
 bool atdb_is_binary(atdb_bytes bytes)
 {
     uint8_t first = bytes.size ? bytes.data[0] : 0;
     return first == 0x08 || first == 0x12 || first == 0x1a ||
            ((first == '\n' || first == '"') &&
-            memchr(bytes.data, 0x12, bytes.size < 1024 ? bytes.size : 1024));
+            memchr(bytes.data, 0x12, bytes.size < 1024 ? bytes.size : 1024)) ||
+           is_whole_message(bytes);
 }
 
 /* Past a tag and a length, whether or not that many bytes follow. */

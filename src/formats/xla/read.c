@@ -97,9 +97,23 @@ static const atdb_xla_list *list_of(const atdb_wire_field *field)
                : NULL;
 }
 
+/* Whether it has `entries`, and no version such as leads the older layouts. Its other fields are
+ * then its own, whatever they look like and wherever they stand. */
+static bool is_cache(atdb_bytes file)
+{
+    bool has_entries = false;
+    for (atdb_wire_field field; atdb_wire_next(&file, &field);) {
+        if (field.id == FILE_VERSION && field.type == ATDB_WIRE_VARINT)
+            return false;
+        has_entries |= list_of(&field) == &atdb_xla_lists[ATDB_XLA_ENTRIES];
+    }
+    return has_entries;
+}
+
 static atdb_status each_wire_piece(reader *r, piece_visitor *visit, atdb_error *err)
 {
     atdb_bytes rest = r->reading->bytes;
+    const bool cache = is_cache(rest);
     while (rest.size) {
         size_t offset = r->reading->bytes.size - rest.size;
         atdb_wire_field field;
@@ -108,8 +122,8 @@ static atdb_status each_wire_piece(reader *r, piece_visitor *visit, atdb_error *
                              "XLA's file is cut short or malformed at byte %zu", offset);
         piece p = {list_of(&field), field.id == FILE_VERSION && field.type == ATDB_WIRE_VARINT,
                    (int32_t)field.number, field.value, field.whole};
-        if (r->first == &atdb_xla_lists[ATDB_XLA_ENTRIES] && field.id != r->first->id)
-            p.list = NULL; /* a field that this layout has gained */
+        if (cache && field.id != atdb_xla_lists[ATDB_XLA_ENTRIES].id)
+            p.list = NULL;
         atdb_status status = visit(r, &p, err);
         if (status != ATDB_OK) {
             atdb_error_prefix(err, "byte %zu", offset);
