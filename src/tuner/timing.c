@@ -121,14 +121,18 @@ static atdb_status screen_graph(atdb_subject *subject, tape *runs, double best_n
 atdb_status atdb_time_screen(atdb_subject *subject, atdb_trial *trial, double best_ns,
                              atdb_error *err)
 {
-    /* The first run loads the kernel, which holds up the host while the clock runs. */
+    /* The first run loads the kernel, which holds up the host while the clock runs. If the host
+     * holds up a second too, the trial launches many kernels, and a graph of it would take seconds
+     * to make. */
     tape runs = {.trial = trial, .runs = 1, .replays = 1};
+    double hopeless_ns = best_ns > 0 ? 3 * best_ns + SCREEN_NS : INFINITY;
     ATDB_TRY(play(subject, &runs, &trial->screen_ns, err));
-    double least_ns = trial->screen_ns - runs.queuing_ns;
-    if (best_ns > 0 && least_ns > 3 * best_ns + SCREEN_NS) {
-        trial->screen_ns = least_ns;
+    if (trial->screen_ns - runs.queuing_ns > hopeless_ns)
+        trial->screen_ns -= runs.queuing_ns;
+    else if (trial->screen_ns > hopeless_ns)
+        ATDB_TRY(play(subject, &runs, &trial->screen_ns, err));
+    if (trial->screen_ns > hopeless_ns)
         return ATDB_OK;
-    }
 
     /* The first of all has nothing to go by, so its own first estimate sets the length. */
     for (int pass = best_ns > 0; pass < 2; pass++) {

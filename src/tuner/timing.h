@@ -8,7 +8,7 @@
 #define ATDB_MAX_ROUNDS 64
 
 /* A quick estimate, into trial->screen_ns. One that is far slower than `best_ns` (0 if there is
- * none yet) runs only once. ATDB_ERR_UNSUPPORTED if the library refuses to launch it. */
+ * none yet) runs only once or twice. ATDB_ERR_UNSUPPORTED if the library refuses to launch it. */
 atdb_status atdb_time_screen(atdb_subject *subject, atdb_trial *trial, double best_ns,
                              atdb_error *err);
 
