@@ -30,7 +30,8 @@ $(GPU_TESTS): $(BUILD)/gpu-tests/%: $(BUILD)/obj/tests/gpu/%.o \
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(LIBS) -lcmocka
 
-$(BENCHMARKS): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $(call objects,bench/support) $(TESTED)
+$(BENCHMARKS): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $$(call objects,bench/$$*) \
+    $(call objects,bench/support) $(TESTED)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(LIBS) -lcmocka
 

@@ -1,0 +1,294 @@
+/* lookups [RECORDS [PART...]]: the daemon beside Redis, on a million records by default. Prints each
+ * target with its figure, and exits with 1 if any is missed. docs/serving-speed.md has the method. */
+#include "bench/lookups/servers.h"
+#include "problem/clock.h"
+#include "tests/scripted/script.h"
+#include "tests/support/check.h"
+#include "tests/support/http.h"
+
+#include <atdb/atdb.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { ROUNDS = 5, CONNECTIONS = 50, BATCH = 256, CROWD = 2000, REMEMBERED = 1000 };
+enum { PACE = 5000, TUNED_AT_ONCE = 1000, HEAP_STEPS = 10, UPLOADS = 2000 };
+
+static size_t records = 1000000;
+static bench_questions questions;
+static bench_daemon ours;
+static bench_server redis;
+static bool all_met = true;
+
+ATDB_PRINTF(3, 4) static void report(const char *target, bool met, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    printf("%-6s %-46s ", !target ? "" : met ? "met" : "MISSED", target ? target : "");
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+    fflush(stdout);
+    all_met &= met;
+}
+
+#define remark(...) report(NULL, true, __VA_ARGS__)
+
+/* The medians of each figure over rounds that alternate between two servers. */
+static void alternate(bench_load load, const bench_server *const pair[2], bench_outcome out[2])
+{
+    double rates[2][ROUNDS];
+    double costs[2][ROUNDS];
+    double latencies[2][ROUNDS];
+    for (size_t turn = 0; turn < (size_t)2 * ROUNDS; turn++) {
+        load.server = pair[turn % 2];
+        const bench_outcome outcome = bench_run(load);
+        rates[turn % 2][turn / 2] = outcome.keys_per_second;
+        costs[turn % 2][turn / 2] = outcome.server_us_per_key;
+        latencies[turn % 2][turn / 2] = outcome.median_us;
+    }
+    for (size_t side = 0; side < 2; side++)
+        out[side] = (bench_outcome){.keys_per_second = bench_quantile(rates[side], ROUNDS, 0.5),
+                                    .server_us_per_key = bench_quantile(costs[side], ROUNDS, 0.5),
+                                    .median_us = bench_quantile(latencies[side], ROUNDS, 0.5)};
+}
+
+static void race(const char *target, double least, const char *how, bench_load load)
+{
+    bench_outcome both[2];
+    load.seconds = target ? 2 : 0.5;
+    alternate(load, (const bench_server *[]){&ours.server, &redis}, both);
+    const double ratio = both[0].keys_per_second / both[1].keys_per_second;
+    report(target, ratio >= least, "%.2f%s: %.0f keys/s against %.0f; CPU a key %.2f us against %.2f",
+           ratio, how, both[0].keys_per_second, both[1].keys_per_second, both[0].server_us_per_key,
+           both[1].server_us_per_key);
+}
+
+static void race_each_way(const char *target, double least, size_t batch)
+{
+    race(target, least, "", (bench_load){.connections = CONNECTIONS, .batch = batch});
+    race(NULL, 0, " with whole records",
+         (bench_load){.connections = CONNECTIONS, .batch = batch, .with_records = true});
+    race(NULL, 0, " on one connection", (bench_load){.connections = 1, .batch = batch});
+}
+
+static void measure_singles(void)
+{
+    race_each_way("single lookups at least 0.9 times GET", 0.9, 1);
+}
+
+static void measure_batches(void)
+{
+    race_each_way("batches of 256 at least 1.0 times MGET", 1, BATCH);
+}
+
+static double time_hits_ns(atdb_client *client, const atdb_problem *problems, size_t passes)
+{
+    atdb_error err;
+    atdb_answer answer = {.struct_size = sizeof answer};
+    const uint64_t start_ns = atdb_clock_ns(CLOCK_MONOTONIC);
+    for (size_t pass = 0; pass < passes; pass++) {
+        for (const atdb_problem *p = problems; p < problems + REMEMBERED; p++) {
+            const atdb_query query = {sizeof query, p->kind == ATDB_KIND_GEMM ? &p->gemm : NULL,
+                                      p->kind == ATDB_KIND_CONV ? &p->conv : NULL};
+            assert_ok(atdb_client_lookup(client, &query, NULL, &answer, &err));
+        }
+    }
+    return (double)(atdb_clock_ns(CLOCK_MONOTONIC) - start_ns) / (double)(passes * REMEMBERED);
+}
+
+static void measure_memory(void)
+{
+    static atdb_problem problems[REMEMBERED];
+    atdb_error err;
+    atdb_client *client = NULL;
+    double times[ROUNDS];
+    const atdb_client_options options = {.struct_size = sizeof options,
+                                         .endpoint = ours.daemon->url,
+                                         .device = bench_device(),
+                                         .cublaslt_version = bench_versions().cublaslt,
+                                         .cudnn_version = bench_versions().cudnn};
+    for (size_t i = 0; i < REMEMBERED; i++)
+        assert_ok(atdb_problem_decode(bench_record(&ours.daemon->arena, i).key.message->problem,
+                                      &problems[i], &err));
+    assert_ok(atdb_client_open(&options, &client, &err));
+    time_hits_ns(client, problems, 1);
+    for (size_t round = 0; round < ROUNDS; round++)
+        times[round] = time_hits_ns(client, problems, 1000);
+    atdb_client_close(client);
+    const double ns = bench_quantile(times, ROUNDS, 0.5);
+    report("a hit in libatdb's memory under 300 ns", ns < 300, "%.0f ns", ns);
+}
+
+static void measure_tenth(void)
+{
+    bench_outcome both[2];
+    bench_questions fewer = bench_questions_new(records / 10);
+    bench_daemon small = bench_daemon_start(&fewer);
+    bench_run((bench_load){&small.server, 1, BATCH, .requests = fewer.count / BATCH});
+    alternate((bench_load){.connections = 1, .batch = 1, .seconds = 1},
+              (const bench_server *[]){&ours.server, &small.server}, both);
+    test_daemon_free(small.daemon);
+    const double ratio = both[0].median_us / both[1].median_us;
+    report("latency within 1.2 times that of a tenth", ratio <= 1.2,
+           "%.2f: median %.1f us against %.1f", ratio, both[0].median_us, both[1].median_us);
+}
+
+static void measure_crowd(void)
+{
+    const bench_outcome outcome = bench_run((bench_load){&ours.server, CROWD, 1, .seconds = 3});
+    report("2,000 connections at once", outcome.connections_answered == CROWD,
+           "%zu answered: %.0f lookups/s, p99 %.0f ms", outcome.connections_answered,
+           outcome.keys_per_second, outcome.p99_us / 1e3);
+}
+
+static void measure_heap(void)
+{
+    const bench_load step = {&ours.server, CONNECTIONS, 1, .requests = records};
+    sleep(2);
+    const double idle = bench_heap_mib(&ours);
+    report("heap under 64 MiB idle", idle < 64, "%.1f MiB", idle);
+    double heaps[HEAP_STEPS];
+    for (size_t i = 0; i < HEAP_STEPS; i++) {
+        bench_run(step);
+        heaps[i] = bench_heap_mib(&ours);
+    }
+    report("heap flat, within 2 MiB", heaps[HEAP_STEPS - 1] - heaps[0] < 2,
+           "%.1f MiB after %zu requests, %.1f after %zu", heaps[0], records, heaps[HEAP_STEPS - 1],
+           HEAP_STEPS * records);
+}
+
+static test_process import;
+
+static bool import_is_over(void)
+{
+    return test_has_exited(&import);
+}
+
+/* More than the scripted worker can finish meanwhile. Each result is a commit. */
+static void queue_tuning(void)
+{
+    static int m;
+    for (int job = 0; job < 50; job++) {
+        atdb_builder body = {0};
+        atdb_put_text(&body, "{\"problems\":[");
+        for (int i = 0; i < TUNED_AT_ONCE; i++)
+            atdb_put_text(&body, test_format(ours.daemon,
+                                             "%s{\"gemm\":{\"m\":%d,\"n\":8,\"k\":%d,\"aType\":2}}",
+                                             i ? "," : "", ++m, SCRIPT_PLAIN));
+        atdb_put(&body, "]}", sizeof "]}");
+        require(!body.failed && test_post(ours.daemon, "/v1/tune", (char *)body.data).code == 202);
+        free(body.data);
+    }
+}
+
+/* Asks for an export and reads none of it. */
+static int stall_export(void)
+{
+    int fd = bench_connect(ours.server.port);
+    dprintf(fd, "GET /v1/export HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    return fd;
+}
+
+static void measure_busy(void)
+{
+    const atdb_path map = test_path(&ours.daemon->folder, "more");
+    bench_write_map(map.text, 2 * records, records / 2);
+    sync();
+    const bench_outcome idle =
+        bench_run((bench_load){&ours.server, CONNECTIONS, 1, .per_second = PACE, .seconds = 10});
+    queue_tuning();
+    const uint32_t queued = test_health(ours.daemon)->queued;
+    const uint64_t disk_bytes = bench_http_disk_bytes(&ours);
+    int reader = stall_export();
+    import = bench_import(&ours, &map);
+    const bench_outcome busy = bench_run(
+        (bench_load){&ours.server, CONNECTIONS, 1, .per_second = PACE, .is_over = import_is_over});
+    bench_await(&import);
+    const uint32_t left = test_health(ours.daemon)->queued;
+    require(left > 0 && left < queued && poll(&(struct pollfd){reader, POLLIN, 0}, 1, 0) == 1);
+    close(reader);
+    report("p99 within 3 times idle while busy", busy.p99_us <= 3 * idle.p99_us,
+           "%.2f: %.0f us against %.0f; median %.0f against %.0f; longest %.0f against %.0f",
+           busy.p99_us / idle.p99_us, busy.p99_us, idle.p99_us, busy.median_us, idle.median_us,
+           busy.longest_us, idle.longest_us);
+    remark("in %.1f s: an export, an import of %zu records, and %u problems tuned", busy.seconds,
+           records / 2, queued - left);
+    const uint64_t moved = bench_http_disk_bytes(&ours) - disk_bytes;
+    report("no HTTP thread uses the disk meanwhile", moved == 0, "%lu bytes", (unsigned long)moved);
+}
+
+static void measure_writes(void)
+{
+    bench_server writing = ours.server;
+    writing.protocol = &bench_uploads;
+    const uint64_t before = bench_commits(&ours);
+    const bench_outcome outcome =
+        bench_run((bench_load){&writing, CONNECTIONS, 1, .token = BENCH_TOKEN, .requests = UPLOADS});
+    const double each = (double)outcome.requests / (double)(bench_commits(&ours) - before);
+    report("writes are grouped", each > 1.5, "%.1f to a commit, %.0f a second", each,
+           outcome.keys_per_second);
+}
+
+/* The last leaves the daemon tuning. */
+static const struct {
+    const char *name;
+    void (*measure)(void);
+} parts[] = {{"singles", measure_singles}, {"batches", measure_batches}, {"memory", measure_memory},
+             {"tenth", measure_tenth},     {"crowd", measure_crowd},     {"heap", measure_heap},
+             {"writes", measure_writes},   {"busy", measure_busy}};
+
+/* A bit for each part that is named; 0 if a name is no part's. */
+static unsigned parts_named(char **names)
+{
+    unsigned wanted = *names ? 0 : ~0U;
+    for (size_t i = 0; *names; names++, i = 0) {
+        while (i < ATDB_COUNT(parts) && strcmp(parts[i].name, *names) != 0)
+            i++;
+        if (i == ATDB_COUNT(parts))
+            return 0;
+        wanted |= 1U << i;
+    }
+    return wanted;
+}
+
+static void start_servers(void)
+{
+    struct rlimit files;
+    require(getrlimit(RLIMIT_NOFILE, &files) == 0);
+    files.rlim_cur = files.rlim_max;
+    require(setrlimit(RLIMIT_NOFILE, &files) == 0);
+    bench_corpus_load("bench/maps/h100.atdb");
+    questions = bench_questions_new(records);
+    ours = bench_daemon_start(&questions);
+    redis = bench_redis_start(&questions);
+    double bytes = 0;
+    for (size_t i = 0; i < records; i++)
+        bytes += questions.record_bytes[i];
+    printf("%zu records of %.0f bytes on average, on %ld processors\n", records,
+           bytes / (double)records, sysconf(_SC_NPROCESSORS_ONLN));
+    bench_run((bench_load){&ours.server, 1, BATCH, .requests = records / BATCH});
+    bench_run((bench_load){&redis, 1, BATCH, .requests = records / BATCH});
+}
+
+int main(int argc, char **argv)
+{
+    char *end = "";
+    records = argc > 1 ? strtoul(argv[1], &end, 10) : records;
+    const unsigned wanted = parts_named(argv + (argc > 1 ? 2 : 1));
+    if (*end || records < 10000 || records > 10000000 || !wanted) {
+        fputs("usage: lookups [RECORDS [PART...]], with 10000 to 10000000 records; the parts are",
+              stderr);
+        for (size_t i = 0; i < ATDB_COUNT(parts); i++)
+            fprintf(stderr, " %s", parts[i].name);
+        fputc('\n', stderr);
+        return 2;
+    }
+    start_servers();
+    for (size_t i = 0; i < ATDB_COUNT(parts); i++)
+        if (wanted >> i & 1)
+            parts[i].measure();
+    test_daemon_free(ours.daemon);
+    return all_met ? 0 : 1;
+}
