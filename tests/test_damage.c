@@ -4,6 +4,7 @@
 #include "tests/support/managed.h"
 #include "tests/support/messages.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 enum { PRODUCTS = 60, PAGE_BYTES = 4096, HEADER_BYTES = 152, RANDOM_TRIALS = 500 };
@@ -44,11 +45,17 @@ static unsigned look_up_all(atdb_store *store, atdb_arena *arena)
     atdb_txn txn;
     atdb_view view;
     unsigned missing = PRODUCTS;
-    assert_ok(atdb_store_read_begin(store, &txn, &err));
+    if (atdb_store_read_begin(store, &txn, &err) != ATDB_OK)
+        return missing;
     bool opened = atdb_view_open(&txn, TEST_DEVICE, &view, &err) == ATDB_OK;
     for (int i = 0; opened && i < PRODUCTS; i++) {
         atdb_record wanted = test_record(arena, product(i));
         atdb_record served;
+        atdb_copy copy;
+        if (atdb_view_copy(&view, &(atdb_place){wanted.key.kind, wanted.key.hash}, 1, &copy,
+                           &err) == ATDB_OK &&
+            copy.size)
+            assert_memory_equal(copy.data, wanted.bytes.data, wanted.bytes.size);
         if (atdb_view_get(&view, arena, &wanted.key, &served, &err) != ATDB_OK)
             continue;
         assert_int_equal(served.message->key->problem->gemm->m, 1 + i);
@@ -124,6 +131,64 @@ static void test_no_damage_gives_a_wrong_answer_or_goes_unreported(void **state)
     free(whole.data);
 }
 
+/* Adds rows all over the table, so that LMDB copies and splits its pages. */
+static atdb_status churn(atdb_txn *txn, void *arena, atdb_error *err)
+{
+    atdb_merged merged;
+    for (int i = PRODUCTS; i < 2 * PRODUCTS; i++) {
+        const atdb_record record = test_record(arena, product(i));
+        ATDB_TRY(atdb_store_merge(txn, arena, &record, &merged, err));
+    }
+    return ATDB_OK;
+}
+
+static void overwrite(const image *damaged)
+{
+    int fd = open(damaged->path.text, O_WRONLY | O_CLOEXEC);
+    require(write(fd, damaged->data, damaged->size) == (ssize_t)damaged->size);
+    require(ftruncate(fd, (off_t)damaged->size) == 0);
+    close(fd);
+}
+
+static verdict judge_while_open(const image *whole, const image *damaged, bool write_first)
+{
+    atdb_error err;
+    atdb_store *store = NULL;
+    Atdb__Verification report;
+    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
+    test_write_file(whole->path.text, whole->data, whole->size);
+    assert_ok(atdb_store_open(test_managed->db.text, &store, &err));
+    overwrite(damaged);
+    atdb_status written = write_first ? atdb_store_write(store, churn, &arena, &err) : ATDB_OK;
+    require(written == ATDB_OK || written == ATDB_ERR_DAMAGED);
+    unsigned missing = look_up_all(store, &arena);
+    atdb_status status = atdb_store_verify(store, false, &arena, &report, &err);
+    require(status == ATDB_OK ? !missing || report.faults
+                              : strstr(err.message, "data.mdb") != NULL);
+    atdb_store_close(store);
+    atdb_arena_free(&arena);
+    return status != ATDB_OK ? REFUSED : report.faults ? REPORTED : UNHARMED;
+}
+
+static void test_no_damage_to_an_open_store_crashes_it_or_gives_a_wrong_answer(void **state)
+{
+    (void)state;
+    uint64_t seed = 2;
+    unsigned verdicts[VERDICTS] = {0};
+    image whole = fill_and_stop();
+    char *room = malloc(whole.size);
+    require(room);
+    assert_int_equal(judge_while_open(&whole, &whole, true), UNHARMED);
+    for (size_t trial = 0; trial < RANDOM_TRIALS; trial++) {
+        image copy = {whole.path, memcpy(room, whole.data, whole.size), whole.size};
+        spoil(&copy, &seed);
+        verdicts[judge_while_open(&whole, &copy, trial % 2)]++;
+    }
+    require(verdicts[REPORTED] > 20 && verdicts[REFUSED] > 20);
+    free(room);
+    free(whole.data);
+}
+
 /* Changes the byte at `offset` from each place that holds the text. */
 static void damage(image *file, const char *text, size_t size, ptrdiff_t offset)
 {
@@ -184,16 +249,35 @@ static void test_verify_reports_a_store_that_no_daemon_will_open(void **state)
     free(file.data);
 }
 
-static void test_file_cut_under_a_daemon_ends_it_with_the_cause(void **state)
+static void assert_everything_is_refused(const char *cause)
+{
+    static const char query[] =
+        "{" TEST_TARGET_JSON ",\"problem\":{\"gemm\":{\"m\":2,\"n\":64,\"k\":64,\"aType\":2}}}";
+    test_assert_error(test_managed, test_upload(PLAIN_SAMPLE), 500, cause);
+    test_assert_error(test_managed, test_post(test_managed, "/v1/lookup", query), 500, cause);
+    test_assert_error(test_managed, test_get(test_managed, "/v1/export"), 500, cause);
+    test_assert_error(test_managed, test_get(test_managed, "/healthz"), 500, cause);
+    assert_contains(ATDB(1, "verify").err, cause);
+    assert_contains(test_daemon_log(test_managed), cause);
+    test_daemon_stop(test_managed);
+}
+
+static void test_daemon_outlives_its_file_being_cut_or_overwritten(void **state)
 {
     (void)state;
-    STORE(PLAIN_SAMPLE);
-    require(truncate(test_path(&test_managed->db, "data.mdb").text, 0) == 0);
-    ATDB(1, "devices");
-    test_output output = test_finish(&test_managed->process);
-    assert_int_equal(output.status, 1);
-    assert_contains(output.err, "cut short");
-    test_output_free(&output);
+    image file = fill_and_stop();
+    const size_t lengths[] = {0, (size_t)2 * PAGE_BYTES};
+    for (size_t i = 0; i < ATDB_COUNT(lengths); i++) {
+        test_daemon_start(test_managed, NULL, NULL);
+        require(truncate(file.path.text, (off_t)lengths[i]) == 0);
+        assert_everything_is_refused("cut short");
+        test_write_file(file.path.text, file.data, file.size);
+    }
+    test_daemon_start(test_managed, NULL, NULL);
+    STORE(test_ban_of_tile(0, "an older copy lacks this"));
+    overwrite(&file);
+    assert_everything_is_refused("is not the header that was last written");
+    free(file.data);
 }
 
 int main(void)
@@ -203,7 +287,8 @@ int main(void)
         MANAGED_TEST(test_damaged_ban_withholds_its_device),
         MANAGED_TEST(test_ban_that_damage_gave_to_another_device_is_missed),
         MANAGED_TEST(test_verify_reports_a_store_that_no_daemon_will_open),
-        MANAGED_TEST(test_file_cut_under_a_daemon_ends_it_with_the_cause),
+        MANAGED_TEST(test_daemon_outlives_its_file_being_cut_or_overwritten),
+        MANAGED_TEST(test_no_damage_to_an_open_store_crashes_it_or_gives_a_wrong_answer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -116,11 +116,9 @@ void atdb_store_set_cap(atdb_store *store, uint64_t bytes)
     store->cap_bytes = bytes;
 }
 
-static uint64_t held_bytes(const atdb_txn *txn)
+static uint64_t held_bytes(atdb_txn *txn)
 {
-    MDB_stat tree = {0};
-    mdb_stat(txn->handle, txn->store->tables[ATDB_TABLE_RECORDS], &tree);
-    return (tree.ms_branch_pages + tree.ms_leaf_pages + tree.ms_overflow_pages) * tree.ms_psize;
+    return atdb_rows_bytes(txn, ATDB_TABLE_RECORDS);
 }
 
 typedef struct plan {

@@ -10,14 +10,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-typedef enum atdb_table {
-    ATDB_TABLE_META,    /* "format", and the stamp of rules.h */
-    ATDB_TABLE_RECORDS, /* identifier, NUL, kind, hash */
-    ATDB_TABLE_CENSUS,  /* identifier, NUL, kind, versions */
-    ATDB_TABLE_STATE,   /* named by the daemon */
-    ATDB_TABLES
-} atdb_table;
-
 extern const char *const atdb_table_names[ATDB_TABLES];
 
 struct atdb_store {
@@ -29,6 +21,12 @@ struct atdb_store {
      * so that while it waits for a scan, brief readers go on. */
     pthread_rwlock_t scan_lock, map_lock;
     size_t map_bytes, page_bytes; /* map_bytes is 0 if growing lost the map */
+    uint8_t *map;                 /* our own, of the same file, for tree.h */
+    size_t own_map_bytes;
+    atomic_uint_least64_t latest_write; /* the commit number of the last one that was begun */
+
+    atomic_bool failing, failed; /* `failure` is being written; it has been */
+    atdb_error failure;
 
     atomic_uint_least64_t cap_bytes;
     atomic_uint waiting_notes;
@@ -51,7 +49,17 @@ struct atdb_store {
 /* Turns an LMDB or errno code into a status, and 0 into ATDB_OK. */
 atdb_status atdb_store_check(int code, const char *doing, atdb_error *err);
 
-atdb_status atdb_store_check_mapped(const atdb_store *store, atdb_error *err);
+/* Runs `work`, which reads the file through a map and must hold nothing that needs releasing. If it
+ * faults or gives ATDB_ERR_DAMAGED, the store fails; if the store has failed, it is not run. */
+typedef atdb_status atdb_access_step(void *context, atdb_error *err);
+atdb_status atdb_store_guard(atdb_store *store, atdb_access_step *work, void *context,
+                             atdb_error *err);
+
+/* Takes SIGBUS, SIGSEGV and LMDB's assertions. Any from outside a guard go where they went before. */
+void atdb_store_guard_prepare(atdb_store *store);
+
+/* Of a transaction that has its `store`, and `writing` if it is to. */
+atdb_status atdb_txn_begin(atdb_txn *txn, atdb_error *err);
 
 int atdb_store_data_fd(const atdb_store *store);
 
@@ -74,6 +82,14 @@ typedef atdb_status atdb_row_visitor(const atdb_row *row, void *context, atdb_er
 /* ATDB_MISS, with `err` untouched, if there is no such row. */
 atdb_status atdb_row_get(atdb_txn *txn, atdb_table table, atdb_bytes key, atdb_row *out,
                          atdb_error *err);
+
+/* Of a snapshot, at most ATDB_TREE_BATCH rows at once. A copy is checked after it is made. */
+atdb_status atdb_rows_copy(atdb_txn *txn, atdb_table table, const atdb_bytes *keys, size_t count,
+                           atdb_copy *out, atdb_error *err);
+
+/* What the table's pages take, with this transaction's changes. */
+uint64_t atdb_rows_bytes(atdb_txn *txn, atdb_table table);
+
 atdb_status atdb_row_put(atdb_txn *txn, atdb_table table, atdb_bytes key, atdb_bytes value,
                          atdb_error *err);
 atdb_status atdb_row_delete(atdb_txn *txn, atdb_table table, atdb_bytes key, atdb_error *err);

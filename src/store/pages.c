@@ -1,55 +1,12 @@
 #include "store/pages.h"
 
+#include "store/layout.h"
+
 #include <errno.h>
-#include <inttypes.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-
-#define ADVICE "; move the folder aside and import an export"
-#define MAGIC 0xBEEFC0DEU
-#define NO_PAGE UINT64_MAX
-
-enum {
-    HEADER_PAGES = 2,
-    DEEPEST = 32,
-    LONGEST_KEY = 511,
-    SMALLEST_PAGE = 4096,
-    LARGEST_PAGE = 32768
-};
-enum { BRANCH = 1, LEAF = 2, OVERFLOW = 4, HEADER = 8 }; /* a page's flags */
-enum { BIG_VALUE = 1, TABLE_VALUE = 2 };                 /* a leaf node's */
-enum { INTEGER_KEYS = 8, TREE_FLAGS = 0x7e };            /* a tree's */
-
-typedef struct page {
-    uint64_t number;
-    uint16_t unused, flags;
-    uint16_t lower, upper; /* the free space; together, the length of a run of overflow pages */
-    uint16_t offsets[];
-} page;
-
-typedef struct node {
-    uint16_t low, high, flags; /* a value's size and flags, or together a child's number */
-    uint16_t key_bytes;
-    uint8_t key[]; /* and then the value */
-} node;
-
-typedef struct tree {
-    uint32_t page_bytes; /* in a header's first tree only */
-    uint16_t flags, depth;
-    uint64_t branches, leaves, overflows, entries, root;
-} tree;
-
-typedef struct header {
-    uint64_t number;
-    uint16_t unused, flags, bounds[2];
-    uint32_t magic, version;
-    uint64_t address, map_bytes;
-    tree free_list, directory;
-    uint64_t last_page, commit;
-} header;
 
 typedef struct file {
     const uint8_t *data;
@@ -70,19 +27,6 @@ typedef struct walk {
 } walk;
 
 static atdb_status check_tree(file *f, tree_kind kind, const tree *stated, atdb_error *err);
-
-static atdb_status fault(uint64_t number, const char *what, atdb_error *err)
-{
-    return atdb_fail(err, ATDB_ERR_DAMAGED, "data.mdb is damaged: page %" PRIu64 " %s" ADVICE,
-                     number, what);
-}
-
-static uint64_t word_at(const uint8_t *at)
-{
-    uint64_t word = 0;
-    memcpy(&word, at, sizeof word);
-    return word;
-}
 
 static atdb_status claim(file *f, uint64_t number, atdb_error *err)
 {
@@ -109,7 +53,7 @@ static bool take_key(walk *w, const node *n, bool divides)
 {
     const node *before = w->previous;
     if (w->kind == FREE_LIST ? n->key_bytes != sizeof(uint64_t)
-                             : !n->key_bytes || n->key_bytes > LONGEST_KEY)
+                             : !n->key_bytes || n->key_bytes > ATDB_LONGEST_ROW_KEY)
         return false;
     int order = -1;
     if (before && w->kind == FREE_LIST) {
@@ -130,7 +74,7 @@ static atdb_status open_overflow(walk *w, uint64_t number, size_t size, const ui
 {
     const page *first = NULL;
     ATDB_TRY(open_page(w->file, number, OVERFLOW, &first, err));
-    uint64_t length = first->lower | (uint64_t)first->upper << 16;
+    uint64_t length = overflow_pages(first);
     if (sizeof *first + size > length * w->file->page_bytes)
         return fault(number, "is too short for its value", err);
     for (uint64_t i = 1; i < length; i++)
@@ -155,11 +99,6 @@ static atdb_status claim_free(file *f, uint64_t number, const uint8_t *list, siz
     return ATDB_OK;
 }
 
-static size_t value_bytes(const node *n)
-{
-    return n->low | (size_t)n->high << 16;
-}
-
 static atdb_status check_value(walk *w, uint64_t number, const node *n, atdb_error *err)
 {
     const uint8_t *value = n->key + n->key_bytes;
@@ -179,9 +118,11 @@ static atdb_status check_value(walk *w, uint64_t number, const node *n, atdb_err
     return claim_free(w->file, number, value, value_bytes(n), err);
 }
 
-/* Whether the nodes fill the page from `upper` to its end, with no gap or overlap. */
-static bool nodes_fit(const page *p, size_t page_bytes, size_t count)
+bool atdb_page_is_filled(const page *p, size_t page_bytes)
 {
+    if (p->lower <= sizeof *p || p->lower % 2 || p->lower > p->upper || p->upper > page_bytes)
+        return false;
+    size_t count = node_count(p);
     uint8_t starts[LARGEST_PAGE / 16] = {0};
     for (size_t i = 0; i < count; i++) {
         if (p->offsets[i] % 2 || p->offsets[i] >= page_bytes)
@@ -206,18 +147,16 @@ static atdb_status check_page(walk *w, uint64_t number, unsigned depth, atdb_err
     const page *p = NULL;
     const bool is_leaf = depth == 1;
     ATDB_TRY(open_page(w->file, number, is_leaf ? LEAF : BRANCH, &p, err));
-    size_t count = (p->lower - sizeof *p) / sizeof *p->offsets;
-    if (p->lower <= sizeof *p || p->lower % 2 || p->lower > p->upper ||
-        p->upper > w->file->page_bytes || !nodes_fit(p, w->file->page_bytes, count))
+    if (!atdb_page_is_filled(p, w->file->page_bytes))
         return fault(number, "has entries that do not fit it", err);
     ++*(is_leaf ? &w->counted.leaves : &w->counted.branches);
-    for (size_t i = 0; i < count; i++) {
-        const node *n = (const node *)((const uint8_t *)p + p->offsets[i]);
+    for (size_t i = 0; i < node_count(p); i++) {
+        const node *n = node_at(p, i);
         if ((is_leaf || i > 0) && !take_key(w, n, !is_leaf))
             return fault(number, "has a key out of order", err);
         ATDB_TRY(is_leaf
                      ? check_value(w, number, n, err)
-                     : check_page(w, value_bytes(n) | (uint64_t)n->flags << 32, depth - 1, err));
+                     : check_page(w, child_of(n), depth - 1, err));
     }
     return ATDB_OK;
 }
@@ -227,7 +166,7 @@ static atdb_status check_tree(file *f, tree_kind kind, const tree *stated, atdb_
     walk w = {.file = f, .kind = kind};
     bool is_empty = stated->root == NO_PAGE;
     bool plain = kind == FREE_LIST ? (stated->flags & TREE_FLAGS) == INTEGER_KEYS : !stated->flags;
-    if (!plain || stated->depth > DEEPEST || is_empty != !stated->depth)
+    if (!plain || stated->depth > ATDB_DEEPEST_TREE || is_empty != !stated->depth)
         return fault(stated->root, "is the root of a table with a wrong description", err);
     if (!is_empty)
         ATDB_TRY(check_page(&w, stated->root, stated->depth, err));
@@ -241,7 +180,7 @@ static atdb_status check_tree(file *f, tree_kind kind, const tree *stated, atdb_
 
 static atdb_status cut_short(size_t size, atdb_error *err)
 {
-    return atdb_fail(err, ATDB_ERR_DAMAGED, "data.mdb has been cut short, to %zu bytes" ADVICE,
+    return atdb_fail(err, ATDB_ERR_DAMAGED, "data.mdb has been cut short, to %zu bytes" ATDB_DAMAGE_ADVICE,
                      size);
 }
 
@@ -258,11 +197,6 @@ static atdb_status check_commit(file *f, const header *h, bool with_tables, atdb
         status = check_tree(f, DIRECTORY, &h->directory, err);
     free(f->claimed);
     return status;
-}
-
-static bool is_header(const header *h)
-{
-    return h->flags == HEADER && h->magic == MAGIC && h->version == 1 && h->last_page;
 }
 
 /* Commits alternate between two headers, and LMDB takes the one with the higher number. A wrong
@@ -290,12 +224,27 @@ static atdb_status check_file(file *f, atdb_error *err)
     return ATDB_OK;
 }
 
-atdb_status atdb_pages_check(int fd, atdb_error *err)
+static atdb_status measure(int fd, size_t *out, atdb_error *err)
 {
     struct stat info;
     if (fstat(fd, &info) != 0)
         return atdb_fail(err, ATDB_ERR_IO, "examining data.mdb: %s", strerror(errno));
-    file f = {.size = (size_t)info.st_size};
+    *out = (size_t)info.st_size;
+    return ATDB_OK;
+}
+
+atdb_status atdb_pages_check_free(int fd, const atdb_tree *directory, uint64_t commit,
+                                  atdb_error *err)
+{
+    file f = {.data = directory->map, .page_bytes = directory->page_bytes};
+    ATDB_TRY(measure(fd, &f.size, err));
+    return check_commit(&f, (const header *)(f.data + commit % 2 * f.page_bytes), false, err);
+}
+
+atdb_status atdb_pages_check(int fd, atdb_error *err)
+{
+    file f = {0};
+    ATDB_TRY(measure(fd, &f.size, err));
     if (f.size < SMALLEST_PAGE)
         return cut_short(f.size, err);
     void *map = mmap(NULL, f.size, PROT_READ, MAP_SHARED, fd, 0);

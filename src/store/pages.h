@@ -1,13 +1,17 @@
 /* Checking the structure of data.mdb without LMDB, which follows whatever a page says and has no
- * checksums. This is the one file that knows LMDB's layout (its data version 1, on 64 bits). */
+ * checksums. */
 #ifndef ATDB_STORE_PAGES_H
 #define ATDB_STORE_PAGES_H
 
-#include "problem/error.h"
+#include "store/tree.h"
 
 /* ATDB_ERR_DAMAGED, naming the page and the fault, unless LMDB can read and write the file safely:
  * every offset within its page, every key in order, every page used once, every count right.
  * Nothing may be committed meanwhile. */
 atdb_status atdb_pages_check(int fd, atdb_error *err);
+
+/* The same, of just the file's length and the latest commit's list of free pages. */
+atdb_status atdb_pages_check_free(int fd, const atdb_tree *directory, uint64_t commit,
+                                  atdb_error *err);
 
 #endif

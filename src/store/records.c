@@ -62,6 +62,16 @@ atdb_status atdb_store_get(atdb_txn *txn, atdb_arena *arena, const char *device,
     return ATDB_OK;
 }
 
+atdb_status atdb_store_copy(atdb_txn *txn, const char *device, const atdb_place *places,
+                            size_t count, atdb_copy *out, atdb_error *err)
+{
+    atdb_row_key rooms[ATDB_TREE_BATCH];
+    atdb_bytes keys[ATDB_TREE_BATCH];
+    for (size_t i = 0; i < count; i++)
+        keys[i] = row_key(&rooms[i], device, places[i]);
+    return count ? atdb_rows_copy(txn, ATDB_TABLE_RECORDS, keys, count, out, err) : ATDB_OK;
+}
+
 atdb_status atdb_store_find(atdb_txn *txn, const char *device, const atdb_hash *hash,
                             atdb_entry *out, atdb_error *err)
 {

@@ -18,6 +18,17 @@ typedef struct atdb_place {
     atdb_hash hash;
 } atdb_place;
 
+/* A stored record that has been copied out and has then passed its checksum. */
+typedef struct atdb_copy {
+    size_t size; /* 0 if it is absent, damaged or too long */
+    bool is_absent;
+    uint8_t data[4096];
+} atdb_copy;
+
+/* Whatever lies at each of at most ATDB_TREE_BATCH places in a snapshot. Quicker than one by one. */
+atdb_status atdb_store_copy(atdb_txn *txn, const char *device, const atdb_place *places,
+                            size_t count, atdb_copy *out, atdb_error *err);
+
 /* A stored record, not yet unpacked. */
 typedef struct atdb_entry {
     atdb_place place;

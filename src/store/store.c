@@ -30,7 +30,8 @@ atdb_status atdb_store_check(int code, const char *doing, atdb_error *err)
 {
     if (code == 0)
         return ATDB_OK;
-    bool damaged = code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND || code == MDB_INVALID;
+    bool damaged = code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND || code == MDB_INVALID ||
+ code == MDB_CURSOR_FULL;
     atdb_status status = damaged ? ATDB_ERR_DAMAGED : code == ENOMEM ? ATDB_ERR_NOMEM : ATDB_ERR_IO;
     return atdb_fail(err, status, "%s: %s", doing, mdb_strerror(code));
 }
@@ -105,16 +106,35 @@ static atdb_status make_room(atdb_store *store, size_t bytes, atdb_error *err)
     return check_call(fsync(atdb_store_data_fd(store)), "growing the store", err);
 }
 
+static atdb_status remap(void *context, atdb_error *err)
+{
+    atdb_store *store = context;
+    int code = mdb_env_set_mapsize(store->env, store->own_map_bytes);
+    store->map_bytes = code ? 0 : store->own_map_bytes;
+    return atdb_store_check(code, "mapping the store", err);
+}
+
+static atdb_status extend_own_map(atdb_store *store, size_t bytes, atdb_error *err)
+{
+    void *map = store->map ? mremap(store->map, store->own_map_bytes, bytes, MREMAP_MAYMOVE)
+                           : mmap(NULL, bytes, PROT_READ, MAP_SHARED, atdb_store_data_fd(store), 0);
+    ATDB_TRY(check_call(map == MAP_FAILED ? -1 : 0, "mapping the store", err));
+    store->map = map;
+    store->own_map_bytes = bytes;
+    return ATDB_OK;
+}
+
 static atdb_status resize(atdb_store *store, size_t bytes, atdb_error *err)
 {
     ATDB_TRY(make_room(store, bytes, err));
     pthread_rwlock_wrlock(&store->scan_lock);
     pthread_rwlock_wrlock(&store->map_lock);
-    int code = mdb_env_set_mapsize(store->env, bytes);
-    store->map_bytes = code ? 0 : bytes;
+    atdb_status status = extend_own_map(store, bytes, err);
+    if (status == ATDB_OK)
+        status = atdb_store_guard(store, remap, store, err);
     pthread_rwlock_unlock(&store->map_lock);
     pthread_rwlock_unlock(&store->scan_lock);
-    return atdb_store_check(code, "mapping the store", err);
+    return status;
 }
 
 atdb_status atdb_store_grow(atdb_store *store, atdb_error *err)
@@ -124,16 +144,9 @@ atdb_status atdb_store_grow(atdb_store *store, atdb_error *err)
                   err);
 }
 
-static uint64_t used_bytes(const atdb_store *store)
-{
-    MDB_envinfo info;
-    mdb_env_info(store->env, &info);
-    return (info.me_last_pgno + 1) * store->page_bytes;
-}
-
 uint64_t atdb_store_bytes(const atdb_txn *txn)
 {
-    return used_bytes(txn->store);
+    return (txn->directory.last_page + 1) * txn->store->page_bytes;
 }
 
 static atdb_status map_whole_file(atdb_store *store, atdb_error *err)
@@ -204,6 +217,7 @@ static atdb_status open_environment(atdb_store *store, const char *folder, atdb_
     ATDB_TRY(
         check_call(fcntl(atdb_store_data_fd(store), F_SETFD, FD_CLOEXEC), "opening data.mdb", err));
     ATDB_TRY(check_call(fsync(store->lock_fd), "syncing the folder", err));
+    atdb_store_guard_prepare(store);
     return map_whole_file(store, err);
 }
 
@@ -279,17 +293,60 @@ void atdb_store_close(atdb_store *store)
     atdb_rules_release(store->rules);
     if (store->env)
         mdb_env_close(store->env);
+    if (store->map)
+        munmap(store->map, store->own_map_bytes);
     if (store->lock_fd >= 0)
         close(store->lock_fd);
     free(store);
 }
 
-atdb_status atdb_store_check_mapped(const atdb_store *store, atdb_error *err)
+static atdb_status read_directory(atdb_txn *txn, uint64_t commit, atdb_error *err)
 {
-    if (!store->map_bytes)
+    const atdb_store *store = txn->store;
+    return atdb_tree_of_commit((atdb_bytes){store->map, store->map_bytes}, store->page_bytes,
+                               commit, &txn->directory, err);
+}
+
+/* LMDB is about to read, and copy, the directory and the list of free pages. */
+static atdb_status begin_write(atdb_txn *txn, atdb_error *err)
+{
+    ATDB_TRY(atdb_store_check(mdb_txn_begin(txn->store->env, NULL, 0, &txn->handle),
+                              "writing to the store", err));
+    const uint64_t commit = mdb_txn_id(txn->handle) - 1;
+    txn->store->latest_write = commit + 1;
+    ATDB_TRY(read_directory(txn, commit, err));
+    ATDB_TRY(atdb_tree_check_around(&txn->directory, (atdb_bytes){0}, false, err));
+    return atdb_pages_check_free(atdb_store_data_fd(txn->store), &txn->directory, commit, err);
+}
+
+/* The next commit but one reuses the snapshot's header. If that has begun, a later one is taken. */
+static atdb_status begin_read(atdb_txn *txn, atdb_error *err)
+{
+    for (;;) {
+        ATDB_TRY(atdb_store_check(mdb_txn_begin(txn->store->env, NULL, MDB_RDONLY, &txn->handle),
+                                  "reading the store", err));
+        const uint64_t commit = mdb_txn_id(txn->handle);
+        const atdb_status status = read_directory(txn, commit, err);
+        if (atomic_fetch_add(&txn->store->latest_write, 0) < commit + 2)
+            return status;
+        mdb_txn_abort(txn->handle);
+        txn->handle = NULL;
+    }
+}
+
+static atdb_status begin(void *context, atdb_error *err)
+{
+    atdb_txn *txn = context;
+    ATDB_TRY(atdb_tree_check_headers(txn->store->map, txn->store->page_bytes, err));
+    return txn->writing ? begin_write(txn, err) : begin_read(txn, err);
+}
+
+atdb_status atdb_txn_begin(atdb_txn *txn, atdb_error *err)
+{
+    if (!txn->store->map_bytes)
         return atdb_fail(err, ATDB_ERR_UNAVAILABLE,
                          "the store could not be mapped again after growing; restart the daemon");
-    return ATDB_OK;
+    return atdb_store_guard(txn->store, begin, txn, err);
 }
 
 static atdb_status begin_snapshot(atdb_store *store, bool lengthy, atdb_txn *out, atdb_error *err)
@@ -298,10 +355,7 @@ static atdb_status begin_snapshot(atdb_store *store, bool lengthy, atdb_txn *out
     if (lengthy)
         pthread_rwlock_rdlock(&store->scan_lock);
     pthread_rwlock_rdlock(&store->map_lock);
-    atdb_status status = atdb_store_check_mapped(store, err);
-    if (status == ATDB_OK)
-        status = atdb_store_check(mdb_txn_begin(store->env, NULL, MDB_RDONLY, &out->handle),
-                                  "reading the store", err);
+    atdb_status status = atdb_txn_begin(out, err);
     if (status != ATDB_OK)
         atdb_store_read_end(out);
     return status;

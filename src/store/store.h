@@ -1,19 +1,31 @@
 /* The LMDB environment in one folder, and transactions on it. What they can read and write is in
- * records.h, census.h and state.h. Every function here is thread-safe. */
+ * records.h, census.h and state.h. Every function here is thread-safe.
+ *
+ * Once a page is found damaged or cut off, the store has failed: every later read and write gives
+ * ATDB_ERR_DAMAGED with that cause. A row that only fails its checksum harms no other. */
 #ifndef ATDB_STORE_STORE_H
 #define ATDB_STORE_STORE_H
 
-#include "record/message.h"
+#include "store/tree.h"
 
 #define ATDB_STORE_FORMAT 1
 
 typedef struct atdb_store atdb_store;
 
+typedef enum atdb_table {
+    ATDB_TABLE_META,    /* "format", and the stamp of rules.h */
+    ATDB_TABLE_RECORDS, /* identifier, NUL, kind, hash */
+    ATDB_TABLE_CENSUS,  /* identifier, NUL, kind, versions */
+    ATDB_TABLE_STATE,   /* named by the daemon */
+    ATDB_TABLES
+} atdb_table;
+
 /* One snapshot, or one write in progress. A thread has at most one at a time. */
 typedef struct atdb_txn {
     atdb_store *store;
     struct MDB_txn *handle;
-    bool lengthy;
+    atdb_tree directory, trees[ATDB_TABLES]; /* as last committed; a table's once it is used */
+    bool writing, lengthy;
     bool out_of_room;       /* the write needs a larger map */
     bool filling, admitted; /* it adds to what cap.h limits; it has leave to */
 } atdb_txn;

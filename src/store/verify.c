@@ -139,11 +139,16 @@ static atdb_status repair_rows(atdb_txn *txn, void *context, atdb_error *err)
     return atdb_rules_renew(txn, (atdb_bytes){(const uint8_t *)"repair", strlen("repair")}, err);
 }
 
+static atdb_status check_file(void *store, atdb_error *err)
+{
+    return atdb_pages_check(atdb_store_data_fd(store), err);
+}
+
 /* As a write, so that no commit falls within it. */
 static atdb_status check_pages(atdb_txn *txn, void *context, atdb_error *err)
 {
     (void)context;
-    return atdb_pages_check(atdb_store_data_fd(txn->store), err);
+    return atdb_store_guard(txn->store, check_file, txn->store, err);
 }
 
 atdb_status atdb_store_verify(atdb_store *store, bool repair, atdb_arena *arena,

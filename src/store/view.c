@@ -52,6 +52,16 @@ atdb_status atdb_view_get(const atdb_view *view, atdb_arena *arena, const atdb_k
     return atdb_message_pack(arena, &out->message->base, &out->bytes, err);
 }
 
+atdb_status atdb_view_copy(const atdb_view *view, const atdb_place *places, size_t count,
+                           atdb_copy *out, atdb_error *err)
+{
+    ATDB_TRY(atdb_store_copy(view->txn, view->device, places, count, out, err));
+    for (size_t i = 0; view->alias_of && i < count; i++)
+        if (out[i].is_absent)
+            ATDB_TRY(atdb_store_copy(view->txn, view->alias_of, &places[i], 1, &out[i], err));
+    return ATDB_OK;
+}
+
 atdb_status atdb_view_census(const atdb_view *view, atdb_arena *arena, atdb_tally **out,
                              atdb_error *err)
 {

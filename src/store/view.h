@@ -30,6 +30,10 @@ atdb_status atdb_view_get_stored(const atdb_view *view, atdb_arena *arena, const
 atdb_status atdb_view_get(const atdb_view *view, atdb_arena *arena, const atdb_key *key,
                           atdb_record *out, atdb_error *err);
 
+/* As atdb_store_copy(), of problems and through the alias. The records are as stored. */
+atdb_status atdb_view_copy(const atdb_view *view, const atdb_place *places, size_t count,
+                           atdb_copy *out, atdb_error *err);
+
 /* The census of both names, of the kinds that depend on our libraries: problems and plans. */
 atdb_status atdb_view_census(const atdb_view *view, atdb_arena *arena, atdb_tally **out,
                              atdb_error *err);

@@ -5,34 +5,39 @@
 #include <errno.h>
 #include <semaphore.h>
 
-/* Runs the writes from `first` up to `end` in one transaction. */
-static atdb_status attempt(atdb_txn *txn, atdb_write *first, const atdb_write *end, atdb_error *err)
+static atdb_status finish(void *context, atdb_error *err)
 {
-    ATDB_TRY(atdb_store_check_mapped(txn->store, err));
-    ATDB_TRY(atdb_store_check(mdb_txn_begin(txn->store->env, NULL, 0, &txn->handle),
-                              "writing to the store", err));
-    atdb_status status = ATDB_OK;
-    for (atdb_write *write = first; write != end && status == ATDB_OK; write = write->next) {
-        txn->filling = txn->admitted = false;
-        status = write->change(txn, write->context, err);
-        if (status == ATDB_OK)
-            status = atdb_cap_enforce(txn, err);
-    }
-    if (status != ATDB_OK) {
-        mdb_txn_abort(txn->handle);
-        return status;
-    }
-    int code = mdb_txn_commit(txn->handle);
+    atdb_txn *txn = context;
+    MDB_txn *handle = txn->handle;
+    txn->handle = NULL; /* LMDB releases it whatever happens */
+    int code = mdb_txn_commit(handle);
     txn->out_of_room = code == MDB_MAP_FULL;
     if (code == EIO) /* which is also LMDB's word for a write that stopped short */
         return atdb_fail(err, ATDB_ERR_IO, "committing to the store: the disk is full or failing");
     return atdb_store_check(code, "committing to the store", err);
 }
 
+/* Runs the writes from `first` up to `end` in one transaction. */
+static atdb_status attempt(atdb_txn *txn, atdb_write *first, const atdb_write *end, atdb_error *err)
+{
+    atdb_status status = atdb_txn_begin(txn, err);
+    for (atdb_write *write = first; write != end && status == ATDB_OK; write = write->next) {
+        txn->filling = txn->admitted = false;
+        status = write->change(txn, write->context, err);
+        if (status == ATDB_OK)
+            status = atdb_cap_enforce(txn, err);
+    }
+    if (status == ATDB_OK)
+        status = atdb_store_guard(txn->store, finish, txn, err);
+    if (txn->handle)
+        mdb_txn_abort(txn->handle);
+    return status;
+}
+
 static atdb_status commit(atdb_store *store, atdb_write *first, const atdb_write *end)
 {
     for (;;) {
-        atdb_txn txn = {.store = store};
+        atdb_txn txn = {.store = store, .writing = true};
         atdb_status status = attempt(&txn, first, end, &first->error);
         if (!txn.out_of_room)
             return status;
