@@ -1,8 +1,10 @@
 /* POST /v1/lookup. A batch is answered from one snapshot, each problem in the same few kilobytes.
- */
+ * The problems of a protobuf request stay packed, unless record/hit.h declines them. */
 #include "server/routes.h"
 
 #include "problem/names.h"
+#include "record/hit.h"
+#include "record/wire.h"
 #include "store/cap.h"
 #include "store/view.h"
 
@@ -11,9 +13,13 @@
 /* A longer request would hold up the other connections of its HTTP thread. */
 #define MOST_INLINE_BYTES (64U << 10)
 
+enum { PROBLEM_FIELD = 4, PROBLEMS_FIELD = 5 };
+
 typedef struct lookup {
     atdb_request *request;
     atdb_problem_list problems;
+    atdb_bytes *packed;       /* the problems, or NULL if they are all unpacked */
+    Atdb__Problem **unpacked; /* room for each of those, while it is being answered */
     const char *device;
     atdb_versions versions;
     atdb_limits limits;
@@ -84,17 +90,23 @@ static atdb_status explain_miss(lookup *l, const atdb_key *key, Atdb__Answer *an
     return ATDB_OK;
 }
 
+static atdb_status count_record(lookup *l, size_t bytes, atdb_error *err)
+{
+    l->record_bytes += bytes;
+    if (l->record_bytes > ATDB_MAX_LOOKUP_RECORD_BYTES)
+        return atdb_fail(err, ATDB_ERR_LIMIT,
+                         "the records asked for are past the limit of %u MiB; ask for fewer",
+                         ATDB_MAX_LOOKUP_RECORD_BYTES >> 20);
+    return ATDB_OK;
+}
+
 static atdb_status answer_from(lookup *l, Atdb__Record *record, Atdb__Answer *answer,
                                atdb_error *err)
 {
     bool is_plan = record->body_case == ATDB__RECORD__BODY_PLAN;
     bool is_result = record->body_case == ATDB__RECORD__BODY_RESULT;
     if (l->with_records && (is_plan || is_result) && !atdb_record_is_banned(record)) {
-        l->record_bytes += protobuf_c_message_get_packed_size(&record->base);
-        if (l->record_bytes > ATDB_MAX_LOOKUP_RECORD_BYTES)
-            return atdb_fail(err, ATDB_ERR_LIMIT,
-                             "the records asked for are past the limit of %u MiB; ask for fewer",
-                             ATDB_MAX_LOOKUP_RECORD_BYTES >> 20);
+        ATDB_TRY(count_record(l, protobuf_c_message_get_packed_size(&record->base), err));
         answer->record = record;
     }
     return is_plan ? ATDB_OK : atdb_record_answer(&l->scratch, record, &l->limits, answer, err);
@@ -120,22 +132,67 @@ static atdb_status find_answer(lookup *l, const atdb_key *key, Atdb__Answer *ans
     return ATDB_OK;
 }
 
+static atdb_status answer_in_full(lookup *l, size_t index, atdb_error *err)
+{
+    atdb_key key;
+    Atdb__Answer answer = ATDB__ANSWER__INIT;
+    Atdb__LookupResponse part = ATDB__LOOKUP_RESPONSE__INIT;
+    atdb_arena_reset(&l->scratch);
+    if (l->packed)
+        ATDB_TRY(atdb_message_unpack(&l->scratch, &atdb__problem__descriptor, l->packed[index],
+                                     &l->unpacked[index], err));
+    ATDB_TRY(atdb_problem_list_key(&l->problems, index, &l->scratch, l->versions, &key, err));
+    ATDB_TRY(find_answer(l, &key, &answer, err));
+    atdb_hash_text hash = atdb_hash_format(&key.hash);
+    answer.hash = hash.text;
+    part.answers = &(Atdb__Answer *){&answer};
+    part.n_answers = 1;
+    l->outcomes[answer.miss]++;
+    return atdb_reply_part(l->request, &part.base, err);
+}
+
+static atdb_status answer_from_copy(lookup *l, size_t index, const atdb_plain_key *key,
+                                    const atdb_copy *copy, atdb_error *err)
+{
+    atdb_buffer *reply = &l->request->reply.buffer;
+    const atdb_hit_terms terms = {l->limits, l->view.bans, l->with_records};
+    uint8_t *room = atdb_buffer_extend(reply, ATDB_HIT_BYTES(copy->size));
+    if (!room)
+        return atdb_fail_nomem(err);
+    size_t size =
+        atdb_hit_write((atdb_bytes){copy->data, copy->size}, key, &terms, &l->scratch, room);
+    reply->size -= ATDB_HIT_BYTES(copy->size) - size;
+    if (!size)
+        return answer_in_full(l, index, err);
+    l->outcomes[ATDB__MISS__HIT]++;
+    return l->with_records ? count_record(l, copy->size, err) : ATDB_OK;
+}
+
+/* Answers at least one problem from `*next` on, and moves that past them. */
+static atdb_status answer_some(lookup *l, size_t *next, atdb_error *err)
+{
+    atdb_plain_key keys[ATDB_TREE_BATCH];
+    atdb_place places[ATDB_TREE_BATCH];
+    atdb_copy copies[ATDB_TREE_BATCH];
+    /* A record that is served through an alias is repacked under the name that was asked for. */
+    const bool is_plain = l->packed && !l->in_doubt && !(l->with_records && l->view.alias_of);
+    size_t count = 0;
+    for (; is_plain && count < ATDB_TREE_BATCH && *next + count < l->problems.count &&
+           atdb_plain_key_make(l->versions, l->packed[*next + count], &keys[count]);
+         count++)
+        places[count] = (atdb_place){keys[count].kind, keys[count].hash};
+    if (!count)
+        return answer_in_full(l, (*next)++, err);
+    ATDB_TRY(atdb_view_copy(&l->view, places, count, copies, err));
+    for (size_t i = 0; i < count; i++)
+        ATDB_TRY(answer_from_copy(l, (*next)++, &keys[i], &copies[i], err));
+    return ATDB_OK;
+}
+
 static atdb_status answer_all(lookup *l, atdb_error *err)
 {
-    for (size_t i = 0; i < l->problems.count; i++) {
-        atdb_key key;
-        Atdb__Answer answer = ATDB__ANSWER__INIT;
-        Atdb__LookupResponse part = ATDB__LOOKUP_RESPONSE__INIT;
-        atdb_arena_reset(&l->scratch);
-        ATDB_TRY(atdb_problem_list_key(&l->problems, i, &l->scratch, l->versions, &key, err));
-        ATDB_TRY(find_answer(l, &key, &answer, err));
-        atdb_hash_text hash = atdb_hash_format(&key.hash);
-        answer.hash = hash.text;
-        part.answers = &(Atdb__Answer *){&answer};
-        part.n_answers = 1;
-        ATDB_TRY(atdb_reply_part(l->request, &part.base, err));
-        l->outcomes[answer.miss]++;
-    }
+    for (size_t next = 0; next < l->problems.count;)
+        ATDB_TRY(answer_some(l, &next, err));
     Atdb__LookupResponse last = ATDB__LOOKUP_RESPONSE__INIT;
     last.device = (char *)l->device;
     if (!(last.versions = atdb_versions_encode(&l->scratch, &l->versions)))
@@ -198,15 +255,62 @@ static atdb_status move_to_lane(atdb_request *request)
     return ATDB_OK;
 }
 
+static bool is_problem(const atdb_wire_field *field)
+{
+    return field->type == ATDB_WIRE_BYTES &&
+           (field->id == PROBLEM_FIELD || field->id == PROBLEMS_FIELD);
+}
+
+/* Of a well-formed body that has just one problem, or a batch within the limit; else of none. */
+static atdb_problem_list count_problems(atdb_bytes rest, size_t *other_bytes)
+{
+    size_t singles = 0;
+    size_t count = 0;
+    for (atdb_wire_field field; atdb_wire_next(&rest, &field);) {
+        count += is_problem(&field);
+        singles += is_problem(&field) && field.id == PROBLEM_FIELD;
+        *other_bytes += is_problem(&field) ? 0 : field.whole.size;
+    }
+    if (rest.size || (singles && count > 1) || count > ATDB_MAX_REQUEST_PROBLEMS)
+        count = 0;
+    return (atdb_problem_list){.count = count, .is_batch = !singles};
+}
+
+static atdb_status decode(lookup *l, Atdb__LookupRequest **out, atdb_error *err)
+{
+    atdb_request *request = l->request;
+    atdb_bytes rest = {request->body.data, request->body.size};
+    atdb_bytes others = {0};
+    if (request->sends_protobuf)
+        l->problems = count_problems(rest, &others.size);
+    if (!l->problems.count) {
+        ATDB_TRY(atdb_request_decode(request, &atdb__lookup_request__descriptor, out, err));
+        return atdb_problem_list_of(&(*out)->problem, (*out)->problems, (*out)->n_problems,
+                                    &l->problems, err);
+    }
+    uint8_t *room = atdb_arena_alloc(&request->arena, others.size, 1);
+    atdb_bytes *next = atdb_arena_alloc(&request->arena, l->problems.count, sizeof *next);
+    l->unpacked = atdb_arena_alloc(&request->arena, l->problems.count, sizeof(Atdb__Problem *));
+    if (!room || !next || !l->unpacked)
+        return atdb_fail_nomem(err);
+    others.data = room;
+    l->packed = next;
+    l->problems.items = l->unpacked;
+    for (atdb_wire_field field; atdb_wire_next(&rest, &field);)
+        if (is_problem(&field))
+            *next++ = field.value;
+        else
+            room = mempcpy(room, field.whole.data, field.whole.size);
+    return atdb_message_unpack(&request->arena, &atdb__lookup_request__descriptor, others, out, err);
+}
+
 atdb_status atdb_handle_lookup(atdb_request *request, atdb_error *err)
 {
     Atdb__LookupRequest *body = NULL;
     lookup l = {.request = request, .scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     if (request->lane == ATDB_INLINE && request->body.size > MOST_INLINE_BYTES)
         return move_to_lane(request);
-    ATDB_TRY(atdb_request_decode(request, &atdb__lookup_request__descriptor, &body, err));
-    ATDB_TRY(
-        atdb_problem_list_of(&body->problem, body->problems, body->n_problems, &l.problems, err));
+    ATDB_TRY(decode(&l, &body, err));
     ATDB_TRY(atdb_limits_decode(body->limits, &l.limits, err));
     l.with_records = body->with_records;
     l.device = body->device;

@@ -235,12 +235,11 @@ static Atdb__Note *encode_notes(atdb_arena *arena, atdb_notes notes, size_t *cou
     return list;
 }
 
-/* A number that fits no bit takes bit 0, which names no note and so counts as lossy. */
 static atdb_notes decode_notes(const Atdb__Note *list, size_t count)
 {
     atdb_notes notes = 0;
     for (size_t i = 0; i < count; i++)
-        notes |= (unsigned)list[i] < 32 ? 1U << list[i] : 1U;
+        notes |= atdb_note_bit((unsigned)list[i]);
     return notes;
 }
 

@@ -5,53 +5,6 @@
 
 enum { MAX_VARINT_BYTES = 10 };
 
-bool atdb_wire_varint(atdb_bytes *rest, uint64_t *out)
-{
-    *out = 0;
-    for (unsigned shift = 0; shift < 64 && rest->size; shift += 7) {
-        uint8_t byte = *rest->data++;
-        rest->size--;
-        *out |= (uint64_t)(byte & 0x7f) << shift;
-        if (!(byte & 0x80))
-            return true;
-    }
-    return false;
-}
-
-static bool take_value(atdb_bytes *rest, atdb_wire_field *field)
-{
-    uint64_t size = field->type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4;
-    if (field->type == ATDB_WIRE_VARINT)
-        return atdb_wire_varint(rest, &field->number);
-    if (field->type == ATDB_WIRE_BYTES) {
-        if (!atdb_wire_varint(rest, &size))
-            return false;
-    } else if (field->type != PROTOBUF_C_WIRE_TYPE_64BIT &&
-               field->type != PROTOBUF_C_WIRE_TYPE_32BIT) {
-        return false;
-    }
-    if (size > rest->size)
-        return false;
-    field->value = (atdb_bytes){rest->data, size};
-    rest->data += size;
-    rest->size -= size;
-    return true;
-}
-
-bool atdb_wire_next(atdb_bytes *rest, atdb_wire_field *out)
-{
-    atdb_bytes after = *rest;
-    uint64_t tag = 0;
-    if (!atdb_wire_varint(&after, &tag) || tag < 8 || tag > UINT32_MAX)
-        return false;
-    *out = (atdb_wire_field){.id = (unsigned)(tag >> 3), .type = tag & 7};
-    if (!take_value(&after, out))
-        return false;
-    out->whole = (atdb_bytes){rest->data, rest->size - after.size};
-    *rest = after;
-    return true;
-}
-
 atdb_wire_field atdb_wire_find(atdb_bytes message, unsigned id)
 {
     atdb_wire_field found = {0};
@@ -85,11 +38,7 @@ void atdb_put_text(atdb_builder *out, const char *text)
 
 static size_t encode_varint(uint64_t number, uint8_t *to)
 {
-    size_t size = 0;
-    for (; number > 0x7f; number >>= 7)
-        to[size++] = (uint8_t)(number | 0x80);
-    to[size++] = (uint8_t)number;
-    return size;
+    return (size_t)(atdb_wire_put(to, number) - to);
 }
 
 void atdb_put_varint(atdb_builder *out, uint64_t number)

@@ -1,0 +1,34 @@
+/* A lookup's commonest case, a hit on a product or convolution, worked on the wire: protobuf-c takes
+ * ten times as long over the same bytes. Whatever is unusual is declined, and left to key.h and
+ * record.h, which define the answer. tests/test_hit.c holds the two ways to the same bytes. */
+#ifndef ATDB_RECORD_HIT_H
+#define ATDB_RECORD_HIT_H
+
+#include "record/ban.h"
+
+typedef struct atdb_plain_key {
+    atdb_kind kind;
+    atdb_versions versions;
+    atdb_hash hash;
+    size_t size;
+    uint8_t data[512];
+} atdb_plain_key;
+
+/* As atdb_key_of_problem(), from a packed Problem as received. */
+bool atdb_plain_key_make(atdb_versions versions, atdb_bytes problem, atdb_plain_key *out);
+
+typedef struct atdb_hit_terms {
+    atdb_limits limits;
+    atdb_bans bans; /* for any versions */
+    bool with_record;
+} atdb_hit_terms;
+
+/* The room that the answer from a record of this size may need. */
+#define ATDB_HIT_BYTES(record_bytes) (2 * (record_bytes) + 128)
+
+/* Writes a LookupResponse with one answer, from a record's canonical bytes, and gives its size. That
+ * is 0 unless the record has this very key, no banned candidate, and one within the limits. */
+size_t atdb_hit_write(atdb_bytes record, const atdb_plain_key *key, const atdb_hit_terms *terms,
+                      atdb_arena *scratch, uint8_t *out);
+
+#endif
