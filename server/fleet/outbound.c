@@ -22,11 +22,8 @@ typedef struct parcel {
 
 static atdb_status keep(atdb_arena *arena, atdb_bytes from, atdb_bytes *out, atdb_error *err)
 {
-    uint8_t *data = atdb_arena_alloc(arena, from.size, 1);
-    if (!data)
-        return atdb_fail_nomem(err);
-    *out = (atdb_bytes){memcpy(data, from.data, from.size), from.size};
-    return ATDB_OK;
+    *out = (atdb_bytes){atdb_arena_copy(arena, from.data, from.size), from.size};
+    return out->data ? ATDB_OK : atdb_fail_nomem(err);
 }
 
 static bool holds_code(const atdb_entry *entry)

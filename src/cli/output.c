@@ -64,6 +64,22 @@ void atdb_line_number(atdb_line *line, const char *key, uint64_t value)
                   value > INT64_MAX ? json_real((double)value) : json_integer((json_int_t)value));
 }
 
+void atdb_line_nest(atdb_line *line, const char *key, atdb_line *part)
+{
+    line->failed |= part->failed;
+    atdb_line_set(line, key, part->object ? part->object : json_object());
+    *part = (atdb_line){0};
+}
+
+void atdb_line_append(atdb_line *line, const char *key, atdb_line *part)
+{
+    if (!json_object_get(line->object, key))
+        atdb_line_set(line, key, json_array());
+    line->failed |= json_array_append_new(json_object_get(line->object, key), part->object) != 0 ||
+                    part->failed;
+    *part = (atdb_line){0};
+}
+
 void atdb_line_text(atdb_line *line, const char *key, const char *text)
 {
     if (text && *text)
@@ -92,14 +108,13 @@ void atdb_line_times(atdb_line *line, uint64_t default_time_ns, uint64_t time_ns
 
 void atdb_line_left_out(atdb_line *line, Atdb__LeftOut *const *causes, size_t count)
 {
-    json_t *array = json_array();
+    atdb_line_set(line, "left_out", json_array());
     for (size_t i = 0; i < count; i++) {
         atdb_line cause = {0};
         atdb_line_number(&cause, "count", causes[i]->count);
         atdb_line_text(&cause, "what", causes[i]->what);
-        line->failed |= json_array_append_new(array, cause.object) != 0 || cause.failed;
+        atdb_line_append(line, "left_out", &cause);
     }
-    atdb_line_set(line, "left_out", array);
 }
 
 void atdb_say_all_left_out(const char *file, Atdb__LeftOut *const *causes, size_t count)

@@ -28,6 +28,10 @@ typedef struct atdb_line {
 void atdb_line_set(atdb_line *line, const char *key, json_t *value);
 void atdb_line_number(atdb_line *line, const char *key, uint64_t value);
 
+/* Moves `part` into the line; and onto the array under `key`, which it makes if need be. */
+void atdb_line_nest(atdb_line *line, const char *key, atdb_line *part);
+void atdb_line_append(atdb_line *line, const char *key, atdb_line *part);
+
 /* These leave out what is empty or unknown. */
 void atdb_line_text(atdb_line *line, const char *key, const char *text);
 void atdb_line_versions(atdb_line *line, atdb_versions versions);

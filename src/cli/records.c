@@ -66,22 +66,6 @@ atdb_line atdb_line_of_record(const Atdb__ListedRecord *listed)
     return line;
 }
 
-void atdb_line_nest(atdb_line *line, const char *key, atdb_line *part)
-{
-    line->failed |= part->failed;
-    atdb_line_set(line, key, part->object ? part->object : json_object());
-    *part = (atdb_line){0};
-}
-
-void atdb_line_append(atdb_line *line, const char *key, atdb_line *part)
-{
-    if (!json_object_get(line->object, key))
-        atdb_line_set(line, key, json_array());
-    line->failed |= json_array_append_new(json_object_get(line->object, key), part->object) != 0 ||
-                    part->failed;
-    *part = (atdb_line){0};
-}
-
 bool atdb_listed_is_whole(const Atdb__ListedRecord *listed)
 {
     return listed && listed->record && listed->record->key && listed->record->key->problem;

@@ -12,10 +12,6 @@ atdb_line atdb_line_of_subject(const char *device, const char *hash, const Atdb_
 /* A line of `atdb list`. */
 atdb_line atdb_line_of_record(const Atdb__ListedRecord *listed);
 
-/* Moves `part` into the line; and onto the array under `key`, which it makes if need be. */
-void atdb_line_nest(atdb_line *line, const char *key, atdb_line *part);
-void atdb_line_append(atdb_line *line, const char *key, atdb_line *part);
-
 /* Whether a reply's record has the parts that the functions here read. */
 bool atdb_listed_is_whole(const Atdb__ListedRecord *listed);
 

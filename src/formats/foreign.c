@@ -7,14 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static char *copy_bytes(atdb_arena *arena, atdb_bytes bytes)
-{
-    char *copy = atdb_arena_alloc(arena, bytes.size + 1, 1);
-    if (copy && bytes.size)
-        memcpy(copy, bytes.data, bytes.size);
-    return copy;
-}
-
 atdb_status atdb_foreign_take(atdb_reading *reading, const atdb_format *format,
                               const atdb_foreign *entry, atdb_error *err)
 {
@@ -39,7 +31,7 @@ atdb_status atdb_foreign_take(atdb_reading *reading, const atdb_format *format,
     body.seed = entry->seed;
     if (!entry->is_text)
         body.value = (ProtobufCBinaryData){entry->value.size, (uint8_t *)entry->value.data};
-    else if (!(body.text = copy_bytes(&reading->arena, entry->value)))
+    else if (!(body.text = atdb_arena_copy(&reading->arena, entry->value.data, entry->value.size)))
         return atdb_fail_nomem(err);
     Atdb__Record message = ATDB__RECORD__INIT;
     message.device = (char *)entry->device;
@@ -78,8 +70,9 @@ atdb_status atdb_pile_add(atdb_pile *pile, const atdb_foreign *entry, atdb_error
         .device = keep_text(pile, entry->device, last.device),
         .scope = keep_text(pile, entry->scope, last.scope),
         .layout = keep_text(pile, entry->layout, last.layout),
-        .key = {(uint8_t *)copy_bytes(&pile->arena, entry->key), entry->key.size},
-        .value = {(uint8_t *)copy_bytes(&pile->arena, entry->value), entry->value.size},
+        .key = {atdb_arena_copy(&pile->arena, entry->key.data, entry->key.size), entry->key.size},
+        .value = {atdb_arena_copy(&pile->arena, entry->value.data, entry->value.size),
+                  entry->value.size},
         .is_text = entry->is_text,
         .rank = entry->rank};
     if (pile->arena.exhausted)

@@ -44,11 +44,15 @@ void *atdb_arena_alloc(atdb_arena *arena, size_t count, size_t item_bytes)
     return memset(memory, 0, bytes);
 }
 
+void *atdb_arena_copy(atdb_arena *arena, const void *data, size_t size)
+{
+    void *copy = atdb_arena_alloc(arena, size + 1, 1);
+    return copy && size ? memcpy(copy, data, size) : copy;
+}
+
 char *atdb_arena_strdup(atdb_arena *arena, const char *text)
 {
-    size_t bytes = strlen(text) + 1;
-    char *copy = atdb_arena_alloc(arena, bytes, 1);
-    return copy ? memcpy(copy, text, bytes) : NULL;
+    return atdb_arena_copy(arena, text, strlen(text));
 }
 
 void atdb_arena_reset(atdb_arena *arena)

@@ -17,6 +17,7 @@ typedef struct atdb_arena {
 
 /* Room for `count` zeroed items, aligned for any type; NULL when the budget or memory runs out. */
 void *atdb_arena_alloc(atdb_arena *arena, size_t count, size_t item_bytes);
+void *atdb_arena_copy(atdb_arena *arena, const void *data, size_t size); /* and a NUL after it */
 char *atdb_arena_strdup(atdb_arena *arena, const char *text);
 
 /* Both end the life of all that was allocated and leave the arena usable. Resetting keeps one

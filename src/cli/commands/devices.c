@@ -9,12 +9,19 @@
 static void set_versions(atdb_line *line, const char *key, Atdb__Versions *const *list,
                          size_t count)
 {
-    json_t *array = json_array();
+    atdb_line_set(line, key, json_array());
     for (size_t i = 0; i < count; i++) {
         atdb_line entry = {.object = json_object()};
         atdb_line_versions(&entry, atdb_versions_decode(list[i]));
-        line->failed |= json_array_append_new(array, entry.object) != 0 || entry.failed;
+        atdb_line_append(line, key, &entry);
     }
+}
+
+static void set_texts(atdb_line *line, const char *key, char *const *texts, size_t count)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        line->failed |= json_array_append_new(array, atdb_json_string(texts[i])) != 0;
     atdb_line_set(line, key, array);
 }
 
@@ -33,14 +40,8 @@ static atdb_status print_line(const Atdb__DeviceList *held, const Atdb__DeviceSu
                  device->local_gpus ? held->n_library_sets : 0);
     if (device->details)
         atdb_line_number(&line, "memory_bytes", device->details->memory_bytes);
-    json_t *names = json_array();
-    for (size_t i = 0; i < device->n_peer_names; i++)
-        line.failed |= json_array_append_new(names, atdb_json_string(device->peer_names[i])) != 0;
-    atdb_line_set(&line, "peer_names", names);
-    json_t *linked = json_array();
-    for (size_t i = 0; i < device->n_linked; i++)
-        line.failed |= json_array_append_new(linked, atdb_json_string(device->linked[i])) != 0;
-    atdb_line_set(&line, "linked", linked);
+    set_texts(&line, "peer_names", device->peer_names, device->n_peer_names);
+    set_texts(&line, "linked", device->linked, device->n_linked);
     return atdb_line_print(&line, err);
 }
 
