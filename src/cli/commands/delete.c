@@ -150,8 +150,9 @@ static atdb_status run_prune(atdb_cli *cli, const atdb_list *unused, atdb_error 
 }
 
 #define AFTERWARDS                                                                                 \
-    "Bans and aliases stay unless they are named. Importing an old map does not bring a deleted\n" \
-    "record back; tuning its problem again does. It takes an admin's right.\n"
+    "Bans and aliases stay unless they are named. An old map brings a deleted record back only\n"  \
+    "with `atdb import --restore`; tuning its problem again does too. It takes an admin's "        \
+    "right.\n"
 
 const atdb_command atdb_command_delete = {
     .name = "delete",
