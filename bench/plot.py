@@ -3,11 +3,13 @@
 import csv
 import sys
 from pathlib import Path
+from typing import Any
 
 from matplotlib import pyplot
 
 RESULTS = Path(__file__).with_name("results")
 OURS, PEER = "#1f6fb2", "#e0912f"
+NETWORKS = {"ResNet-50": "conv_resnet50.csv", "EfficientNet-B0": "conv_efficientnet_b0.csv"}
 
 
 def speedups(name: str, column: str) -> dict[str, float]:
@@ -17,8 +19,22 @@ def speedups(name: str, column: str) -> dict[str, float]:
         }
 
 
+def draw_layers(axes: Any, title: str, name: str) -> None:
+    tuned, peer = speedups(name, "tuned_ns"), speedups(name, "peer_ns")
+    names = sorted(tuned, key=tuned.__getitem__)
+    top = min(1.7, max(tuned.values())) + 0.03
+    axes.axhline(1, color="grey", linewidth=0.8)
+    axes.plot([peer[name] for name in names], ".", color=PEER, label="as cudnn.benchmark picks")
+    axes.plot([tuned[name] for name in names], ".", color=OURS, label="tuned")
+    axes.set_ylim(min(peer.values()) - 0.02, top)
+    beyond = ", ".join(f"{tuned[name]:.1f}" for name in names if tuned[name] > top)
+    label = "layers, by tuned speed-up" + (f" (off the top: {beyond})" if beyond else "")
+    axes.set(title=f"{title}'s convolutions", xlabel=label, xticks=[])
+    axes.legend(loc="upper left")
+
+
 def main() -> None:
-    figure, (products, layers) = pyplot.subplots(1, 2, figsize=(11, 4.4), layout="constrained")
+    figure, (products, *networks) = pyplot.subplots(1, 3, figsize=(14, 4.4), layout="constrained")
     tuned, listed = speedups("gemm.csv", "tuned_ns"), speedups("gemm.csv", "listed_ns")
     names = sorted(tuned, key=tuned.__getitem__)
     products.barh(names, [tuned[name] - 1 for name in names], left=1, color=OURS, label="tuned")
@@ -29,13 +45,8 @@ def main() -> None:
             products.text(1.295, name, f"{tuned[name]:.1f}", color="white", ha="right", va="center")
     products.legend(loc="lower right")
 
-    tuned, peer = (speedups("conv_resnet50.csv", column) for column in ("tuned_ns", "peer_ns"))
-    names = sorted(tuned, key=tuned.__getitem__)
-    layers.axhline(1, color="grey", linewidth=0.8)
-    layers.plot([peer[name] for name in names], ".", color=PEER, label="as cudnn.benchmark picks")
-    layers.plot([tuned[name] for name in names], ".", color=OURS, label="tuned")
-    layers.set(title="ResNet-50's convolutions", xlabel="layers, by tuned speed-up", xticks=[])
-    layers.legend(loc="upper left")
+    for layers, (title, name) in zip(networks, NETWORKS.items(), strict=True):
+        draw_layers(layers, title, name)
     figure.savefig(sys.argv[1], dpi=90)
 
 

@@ -366,6 +366,16 @@ static void test_full_temporary_folder_changes_nothing(void **state)
     require(umount(full) == 0);
 }
 
+static void test_first_job_on_an_empty_store_is_simply_not_tuned(void **state)
+{
+    (void)state;
+    void *empty = test_daemon_new();
+    test_daemon_start(empty, NULL, NULL);
+    test_ran ran = test_job_run(empty, (test_job){STEPS(GEMM)});
+    test_assert_summary(&ran, "{'misses_by_reason':{'not_tuned':1}}");
+    assert_int_equal(test_daemon_teardown(&empty), 0);
+}
+
 static int tune(void **state)
 {
     *state = test_job_daemon(TEST_LIST(ALL));
@@ -390,6 +400,7 @@ int main(void)
         cmocka_unit_test(test_fifty_thousand_shapes_stay_within_the_caps),
         cmocka_unit_test(test_library_asks_for_no_recent_symbol_version),
         cmocka_unit_test(test_second_version_of_a_library_gets_its_own_calls_untouched),
+        cmocka_unit_test(test_first_job_on_an_empty_store_is_simply_not_tuned),
         cmocka_unit_test(test_full_temporary_folder_changes_nothing),
     };
     return cmocka_run_group_tests(tests, tune, test_daemon_teardown);

@@ -70,6 +70,8 @@ atdb_miss atdb_link_look_up(atdb_link *link, atdb_arena *arena, const char *devi
                                    until_ms > now_ms ? until_ms - now_ms : 1, &answer, &err);
     if (status == ATDB_OK) {
         *out = answer->record;
+        if (answer->miss == ATDB__MISS__UNKNOWN_DEVICE) /* as on any first run */
+            return ATDB_MISS_NOT_TUNED;
         return answer->record ? ATDB_HIT : (atdb_miss)answer->miss;
     }
     bool distrusted = status == ATDB_ERR_DENIED && key->kind == ATDB_KIND_PLAN;
