@@ -2,7 +2,9 @@
  * them. The input is also all that a worker says to its supervisor, over a pair of sockets. */
 #include "fleet.pb-c.h"
 #include "manage.pb-c.h"
+#include "record/hit.h"
 #include "record/json.h"
+#include "record/wire.h"
 #include "supervise/supervisor.h"
 #include "tests/fuzz/target.h"
 
@@ -21,7 +23,8 @@ static const ProtobufCMessageDescriptor *const types[] = {&atdb__record__descrip
                                                           &atdb__explain_request__descriptor,
                                                           &atdb__fleet__descriptor,
                                                           &atdb__task__descriptor,
-                                                          &atdb__worker_event__descriptor};
+                                                          &atdb__worker_event__descriptor,
+                                                          &atdb__problem__descriptor};
 
 static atdb_bytes spoken[2]; /* by each worker */
 
@@ -68,6 +71,49 @@ static void hear(atdb_arena *arena, atdb_bytes frames)
     supervise(arena, greeting, frames);
 }
 
+/* Whatever hit.h takes from the wire must have the key that the long way gives it. */
+static bool check_plain_key(atdb_arena *arena, atdb_versions versions, atdb_bytes packed,
+                            atdb_plain_key *out)
+{
+    atdb_key key;
+    Atdb__Problem *problem = NULL;
+    if (!atdb_plain_key_make(versions, packed, out))
+        return false;
+    fuzz_require(atdb_message_unpack(arena, &atdb__problem__descriptor, packed, &problem, NULL) ==
+                     ATDB_OK &&
+                 atdb_key_of_problem(arena, versions, problem, &key, NULL) == ATDB_OK &&
+                 atdb_bytes_compare(key.bytes, (atdb_bytes){out->data, out->size}) == 0);
+    return true;
+}
+
+/* And any hit that it writes must be the long way's, byte for byte. */
+static void check_hit(atdb_arena *arena, const atdb_record *record)
+{
+    const atdb_hit_terms terms = {.with_record = true};
+    atdb_plain_key key;
+    atdb_bytes bytes;
+    fuzz_require(atdb_message_pack(arena, &record->key.message->problem->base, &bytes, NULL) ==
+                 ATDB_OK);
+    if (!check_plain_key(arena, record->key.versions, bytes, &key))
+        return;
+    uint8_t *hit = malloc(ATDB_HIT_BYTES(record->bytes.size));
+    const size_t size = atdb_hit_write(record->bytes, &key, &terms, arena, hit);
+    if (size) {
+        atdb_hash_text hash = atdb_hash_format(&key.hash);
+        Atdb__Answer answer = ATDB__ANSWER__INIT;
+        Atdb__LookupResponse reply = ATDB__LOOKUP_RESPONSE__INIT;
+        answer.hash = hash.text;
+        answer.record = record->message;
+        reply.answers = &(Atdb__Answer *){&answer};
+        reply.n_answers = 1;
+        fuzz_require(atdb_record_answer(arena, record->message, &terms.limits, &answer, NULL) ==
+                         ATDB_OK &&
+                     atdb_message_pack(arena, &reply.base, &bytes, NULL) == ATDB_OK &&
+                     atdb_bytes_compare(bytes, (atdb_bytes){hit, size}) == 0);
+    }
+    free(hit);
+}
+
 static void interpret(atdb_arena *arena, ProtobufCMessage *message)
 {
     atdb_error err;
@@ -77,8 +123,10 @@ static void interpret(atdb_arena *arena, ProtobufCMessage *message)
     atdb_bytes frame;
     json_decref(atdb_json_encode(message));
     if (message->descriptor == &atdb__record__descriptor &&
-        atdb_record_seal(arena, (Atdb__Record *)message, &record, &err) == ATDB_OK)
+        atdb_record_seal(arena, (Atdb__Record *)message, &record, &err) == ATDB_OK) {
         fuzz_check_record(&record);
+        check_hit(arena, &record);
+    }
     if (message->descriptor == &atdb__worker_event__descriptor &&
         atdb_frame_pack(arena, message, &frame, &err) == ATDB_OK)
         hear(arena, frame);
@@ -90,12 +138,15 @@ static void interpret(atdb_arena *arena, ProtobufCMessage *message)
     }
 }
 
-static void read_as(const ProtobufCMessageDescriptor *type, atdb_arena *arena, atdb_bytes bytes)
+static void read_as(const ProtobufCMessageDescriptor *type, atdb_arena *arena, const json_t *json,
+                    atdb_bytes bytes)
 {
     atdb_error err;
     ProtobufCMessage *message = NULL;
-    if (atdb_json_parse(arena, type, bytes, &message, &err) == ATDB_OK)
+    if (json && atdb_json_decode(arena, type, json, &message, &err) == ATDB_OK)
         fuzz_require(atdb_message_pack(arena, message, &bytes, &err) == ATDB_OK);
+    if (type == &atdb__problem__descriptor)
+        (void)check_plain_key(arena, FUZZ_VERSIONS, bytes, &(atdb_plain_key){0});
     if (atdb_message_unpack(arena, type, bytes, &message, &err) == ATDB_OK)
         interpret(arena, message);
 }
@@ -103,11 +154,14 @@ static void read_as(const ProtobufCMessageDescriptor *type, atdb_arena *arena, a
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
+    json_t *json = json_loadb((const char *)data, size, JSON_DECODE_ANY, NULL);
+    (void)atdb_json_parse(&arena, types[0], (atdb_bytes){data, size}, &(void *){0}, NULL);
     hear(&arena, (atdb_bytes){data, size});
     for (size_t i = 0; i < ATDB_COUNT(types); i++) {
         atdb_arena_reset(&arena);
-        read_as(types[i], &arena, (atdb_bytes){data, size});
+        read_as(types[i], &arena, json, (atdb_bytes){data, size});
     }
+    json_decref(json);
     for (atdb_tf_message type = ATDB_TF_CONV_PARAMETERS; type <= ATDB_TF_AUTOTUNE_MAPS; type++)
         (void)atdb_tf_serialize(type, data, size, NULL, 0, &(size_t){0}, NULL);
     atdb_arena_free(&arena);

@@ -4,6 +4,7 @@
 #include "formats/number.h"
 #include "formats/tunableop/names.h"
 #include "formats/tunableop/rows.h"
+#include "problem/variable.h"
 #include "record/ban.h"
 #include "record/filter.h"
 #include "tests/fuzz/target.h"
@@ -23,6 +24,7 @@ static void parse_as_value(const char *text)
     for (int option = 0; option < ATDB_OPTIONS; option++)
         if (atdb_options[option].parse)
             (void)atdb_options[option].parse(text, &(uint64_t){0}, &err);
+    (void)atdb_switch_parse(text, &(bool){false}, &err);
     (void)atdb_versions_parse(text, &versions, &err);
     (void)atdb_configuration_parse(text, &recipe, &err);
     (void)atdb_identifier_parse(text, &device);
