@@ -1,5 +1,5 @@
 /* What a daemon reads back from its fleet's server, into a new store in a temporary folder. There
- * is no connection: the input's first line chooses the step, and the others are the replies.
+ * is no connection: the input's first letter chooses the step, and its later lines are the replies.
  *
  *   [ and ]     an array              #N    a number            'TEXT   a string
  *   R, W, H, A  and JSON: a packed Record, FleetWish, FleetHost or FleetAbility
@@ -85,9 +85,11 @@ static redisReply *next_reply(void) // NOLINT(misc-no-recursion): there are few 
     return reply;
 }
 
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 __typeof__(atdb_link_call) __wrap_atdb_link_call;
 __typeof__(atdb_worker_probe) __wrap_atdb_worker_probe;
 __typeof__(atdb_runners_cover) __wrap_atdb_runners_cover;
+// NOLINTEND(bugprone-reserved-identifier)
 
 atdb_status __wrap_atdb_link_call(atdb_link *link, atdb_words *words, redisReply **out,
                                   atdb_error *err)
@@ -179,7 +181,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     script.arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
     script.lines = fuzz_split(data, size);
     script.next = script.digested = 1;
-    run_daemon(folder, *script.lines.each[0]);
+    run_daemon(folder, size ? (char)*data : '\0');
     fuzz_lines_free(&script.lines);
     atdb_arena_free(&script.arena);
     const int fd = open(folder, O_PATH);

@@ -23,8 +23,8 @@ static void check_reads_back(const atdb_list *list, void (*write)(const atdb_lis
     fuzz_require(atdb_list_parse(&again, (atdb_bytes){(uint8_t *)text, size}, NULL) == ATDB_OK &&
                  again.count == list->count);
     for (size_t i = 0; i < list->count; i++)
-        fuzz_require(
-            memcmp(&again.items[i].problem, &list->items[i].problem, sizeof(atdb_problem)) == 0);
+        fuzz_require(memcmp((const char *)&again.items[i].problem,
+                            (const char *)&list->items[i].problem, sizeof(atdb_problem)) == 0);
     atdb_list_free(&again);
     free(text);
 }

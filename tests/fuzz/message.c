@@ -29,8 +29,7 @@ static const ProtobufCMessageDescriptor *const types[] = {&atdb__record__descrip
 static atdb_bytes spoken[2]; /* by each worker */
 
 /* The fuzzer is no child of its own, so the supervisor takes this worker for one that has gone. */
-atdb_status __wrap_atdb_worker_start(atdb_worker *worker, const atdb_worker_config *config,
-                                     uint32_t gpu, atdb_error *err);
+__typeof__(atdb_worker_start) __wrap_atdb_worker_start; // NOLINT(bugprone-reserved-identifier)
 atdb_status __wrap_atdb_worker_start(atdb_worker *worker, const atdb_worker_config *config,
                                      uint32_t gpu, atdb_error *err)
 {

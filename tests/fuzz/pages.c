@@ -34,7 +34,7 @@ static void read_commit(int fd, atdb_bytes map, size_t number, bool sound)
 {
     static const char *const names[] = {"meta", "records", "census", "state"};
     const uint64_t commit = ((const header *)(map.data + number * SMALLEST_PAGE))->commit;
-    const uint64_t other = ((const header *)(map.data + !number * SMALLEST_PAGE))->commit;
+    const uint64_t other = ((const header *)(map.data + (1 - number) * SMALLEST_PAGE))->commit;
     atdb_tree directory;
     atdb_tree table;
     if (atdb_tree_of_commit(map, SMALLEST_PAGE, commit, &directory, NULL) != ATDB_OK)
