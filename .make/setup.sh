@@ -93,10 +93,13 @@ provide_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# The tests' stand-in GPU imitates later releases than the product needs.
 has_cuda_headers() {
+    local cuda=12000 cudnn=90000
+    $for_tests && cuda=12020 cudnn=90500
     {
         printf '#include <%s.h>\n' cuda cuda_runtime_api cublasLt cudnn curand nvrtc
-        printf '#if CUDA_VERSION < 12000 || CUDNN_MAJOR < 9\n#error too old\n#endif\n'
+        printf '#if CUDA_VERSION < %s || CUDNN_VERSION < %s\n#error too old\n#endif\n' $cuda $cudnn
     } | preprocesses -isystem "$1"
 }
 
@@ -134,6 +137,7 @@ provide_cuda_headers() {
     has_cuda_headers "$CUDA_INCLUDE" && return
     if [[ $mode == check || $CUDA_INCLUDE_GIVEN ]]; then
         say "the headers of CUDA 12 or 13 and of cuDNN 9 are not all in $CUDA_INCLUDE."
+        ! $for_tests || say "The tests need CUDA 12.2 and cuDNN 9.5, or later."
         say "Name their folder with CUDA_INCLUDE=DIR, or leave that unset and run \`make setup\`."
         exit 1
     fi
@@ -156,6 +160,8 @@ provide_pytest() {
 
 mode=$1
 shift
+for_tests=false
+[[ " $* " != *" test "* ]] || for_tests=true
 provide_packages "$@"
 [[ " $* " != *" build "* ]] || provide_cuda_headers
 [[ " $* " != *" python-lint "* ]] || provide_python_linters

@@ -18,11 +18,15 @@ uint64_t atdb_scratch_default_limit(void)
 
 static atdb_status open_pool(int ordinal, uint64_t limit_bytes, atdb_error *err)
 {
-    enum { POOL_GRAIN_BYTES = 32 << 20 };
     CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
                                  .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = ordinal}};
+#if CUDA_VERSION >= 12020
+    enum { POOL_GRAIN_BYTES = 32 << 20 };
     if (limit_bytes < SIZE_MAX / 2)
         properties.maxSize = (limit_bytes / POOL_GRAIN_BYTES + 1) * POOL_GRAIN_BYTES;
+#else
+    (void)limit_bytes; /* older pools have no cap, so it holds only for each allocation */
+#endif
     cuuint64_t kept_bytes = UINT64_MAX;
     CUmemoryPool pool = NULL;
     CUmemoryPool none = NULL;

@@ -37,8 +37,9 @@ def made(top):
     commit_the_checkout(top / "origin.git")
     run("git", "clone", f"file://{top}/origin.git", clone)
     jobs = f"-j{len(os.sched_getaffinity(0))}"
-    make(jobs, "install", f"PREFIX={top}/a prefix", "CFLAGS=-O0", cwd=clone)
-    make(jobs, "deb", cwd=clone, DEB_BUILD_OPTIONS="noopt")
+    # One unoptimised build serves both.
+    make(jobs, "deb", "DEB_BUILD=build", cwd=clone, DEB_BUILD_OPTIONS="noopt")
+    make(jobs, "install", f"PREFIX={top}/a prefix", cwd=clone)
     assert run("git", "status", "--porcelain", cwd=clone) == ""
     (package,) = clone.glob("build/autotuned_*.deb")
     package.rename(top / "autotuned.deb")
