@@ -1,5 +1,6 @@
 # What objects hold besides their own source.
 
+$(BUILD)/obj/server/routes/page.o: $(wildcard server/dashboard/*)
 $(BUILD)/obj/src/tuner/kernels.o: src/tuner/kernels.cu src/tuner/kernel_args.h
 $(BUILD)/obj/src/tuner/lt_model.o: $(BUILD)/gen/lt_tiles.inc $(BUILD)/gen/lt_clusters.inc
 

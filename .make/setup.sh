@@ -36,6 +36,7 @@ lint   clang-format          clang-format
 lint   clang-tidy            clang-tidy
 lint   shellcheck            shellcheck
 lint   lintian               lintian
+screenshot fonts-inter       Inter
 venv   python3-venv          ensurepip
 '
 
@@ -58,6 +59,7 @@ has() {
     libfuzzer) clang -fsanitize=fuzzer,address -xc -o /dev/null - 2>/dev/null \
         <<<'int LLVMFuzzerTestOneInput(void) { return 0; }' ;;
     ensurepip) python3 -c 'import ensurepip' 2>/dev/null ;;
+    Inter) fc-list -q Inter ;;
     *) command -v "$1" >/dev/null ;;
     esac
 }
@@ -77,8 +79,22 @@ may_install() {
         { ((EUID == 0)) || sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }
 }
 
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+update_lists() {
+    as_root apt-get update -qq || say "not every package list could be updated"
+}
+
+install_packages() {
+    say "installing $*"
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
 provide_packages() {
-    local missing as_root=()
+    local missing
     mapfile -t missing < <(missing_packages "$@")
     ((${#missing[@]})) || return 0
     if [[ $mode == check ]] || ! may_install; then
@@ -86,11 +102,8 @@ provide_packages() {
         echo "    sudo apt-get update && sudo apt-get install -y ${missing[*]}" >&2
         exit 1
     fi
-    say "installing ${missing[*]}"
-    ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq || say "not every package list could be updated"
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    update_lists
+    install_packages "${missing[@]}"
 }
 
 # The tests' stand-in GPU imitates later releases than the product needs.
@@ -158,6 +171,39 @@ provide_pytest() {
     pip install 'pytest~=8.4' 'setuptools>=70.1'
 }
 
+# Ubuntu offers Chromium only as a snap, and then apt has no such package.
+provide_chromium() {
+    has chromium && return
+    may_install && update_lists
+    if may_install && apt-get install --simulate chromium 2>/dev/null | grep '^Inst chromium ' >/dev/null; then
+        install_packages chromium
+    else
+        say "cannot install the package chromium, so the dashboard's tests will be skipped"
+    fi
+}
+
+# It is unpacked and not installed, since its package may be Prometheus's, which starts a server.
+provide_promtool() {
+    local work=$FETCHED/debs
+    has promtool || [[ -x $FETCHED/promtool ]] && return
+    say "fetching promtool into $FETCHED"
+    may_install && update_lists
+    rm -rf "$work" && mkdir -p "$work"
+    (cd "$work" && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; })
+    dpkg-deb --fsys-tarfile "$work"/*.deb | tar -x -C "$work" ./usr/bin/promtool
+    mv "$work/usr/bin/promtool" "$FETCHED/promtool"
+    rm -rf "$work"
+}
+
+provide_watchers() {
+    provide_pytest
+    provide_chromium
+    provide_promtool
+    [[ -x $FETCHED/venv/bin/schemathesis && -x $FETCHED/venv/bin/playwright ]] && return
+    say "installing schemathesis and playwright in $FETCHED/venv"
+    pip install 'schemathesis~=4.32.5' 'playwright~=1.66.0' 'pytest~=8.4'
+}
+
 mode=$1
 shift
 for_tests=false
@@ -166,3 +212,4 @@ provide_packages "$@"
 [[ " $* " != *" build "* ]] || provide_cuda_headers
 [[ " $* " != *" python-lint "* ]] || provide_python_linters
 [[ " $* " != *" python-test "* ]] || provide_pytest
+[[ " $* " != *" watch-test "* ]] || provide_watchers

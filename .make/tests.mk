@@ -48,7 +48,7 @@ HAS_GPU = $(shell nvidia-smi -L 2>/dev/null)
 
 # Make adds a line of its own after a failure, so scripts should run .ci/run, which does not.
 test:
-	@$(SETUP) install build test python-test
+	@$(SETUP) install build test python-test watch-test
 	+@$(SANITIZED) -s all standin examples $(TESTS)
 	+@$(if $(HAS_GPU),$(AGAIN) -s all $(GPU_TESTS))
 	@$(PYTEST_ENV) $(RUN_TESTS) \

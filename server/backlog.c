@@ -186,6 +186,8 @@ atdb_task *atdb_backlog_take(atdb_backlog *backlog, uint32_t gpu, uint64_t *retr
     }
     if (next) {
         next->running = true;
+        next->gpu = gpu;
+        next->taken_ms = now_ms;
         backlog->running++;
     }
     return next;
@@ -197,6 +199,7 @@ void atdb_backlog_defer(atdb_backlog *backlog, atdb_task *task, uint32_t gpu,
     bool gpu_waits = reason == ATDB__DEFERRED__REASON__GPU_BUSY && !task->options.share_gpu;
     back_off(gpu_waits ? &backlog->busy[gpu] : &task->backoff, why);
     task->running = false;
+    task->taken_ms = 0;
     backlog->running--;
     if (!task->background)
         send_to_back(backlog, task);
@@ -208,6 +211,7 @@ void atdb_backlog_postpone(atdb_backlog *backlog, atdb_task *task, uint32_t wait
     task->backoff.until_ms = atdb_monotonic_ms() + wait_ms;
     set_why(&task->backoff, why);
     task->running = false;
+    task->taken_ms = 0;
     backlog->running--;
 }
 

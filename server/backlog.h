@@ -30,6 +30,8 @@ typedef struct atdb_task {
     uint64_t generation;         /* that its result will have; noted only in a shared queue */
     const atdb_library_set *set; /* NULL after a restart, until it is placed again */
     uint64_t gpus;               /* that can run it */
+    uint32_t gpu;                /* that took it, and when; the time is 0 while none has it */
+    uint64_t taken_ms;
     atdb_backoff backoff;
     atdb_item *items; /* that wait for it, through next_peer */
     TAILQ_ENTRY(atdb_task) link;

@@ -43,6 +43,7 @@ static atdb_status open_state(atdb_daemon *daemon, const atdb_options *options, 
     ATDB_TRY(atdb_fleet_start(daemon->fleet, err));
     ATDB_TRY(atdb_lane_start(1, &daemon->lanes[ATDB_LANE_BROWSE], err));
     ATDB_TRY(atdb_lane_start(4, &daemon->lanes[ATDB_LANE_WAIT], err));
+    ATDB_TRY(atdb_lane_start(1, &daemon->lanes[ATDB_LANE_SEARCH], err));
     return atdb_lane_start(1, &daemon->lanes[ATDB_LANE_TRANSFER], err);
 }
 
@@ -135,6 +136,7 @@ static void stop(atdb_daemon *daemon)
         atdb_http_free(daemon->servers[i]);
     for (int lane = 0; lane < ATDB_LANES; lane++)
         atdb_lane_free(daemon->lanes[lane]);
+    atdb_catalogue_clear(&daemon->catalogue);
     atdb_idle_tuning_free(daemon->idle_tuning);
     atdb_runners_stop(daemon->runners);
     atdb_fleet_close(daemon->fleet);

@@ -4,6 +4,7 @@
 
 #include "problem/paths.h"
 #include "server/access.h"
+#include "server/catalogue.h"
 #include "server/idle_tuning.h"
 #include "server/lane.h"
 #include "server/runners.h"
@@ -15,6 +16,7 @@ typedef enum atdb_lane_name {
     ATDB_LANE_BROWSE,   /* long reads */
     ATDB_LANE_WAIT,     /* may wait for a probe or a commit */
     ATDB_LANE_TRANSFER, /* imports and exports, one at a time */
+    ATDB_LANE_SEARCH,   /* one at a time, since they share the catalogue */
     ATDB_LANES
 } atdb_lane_name;
 
@@ -31,6 +33,7 @@ typedef struct atdb_daemon {
     atdb_idle_tuning *idle_tuning;
     struct atdb_fleet *fleet; /* NULL without --fleet */
     atdb_lane *lanes[ATDB_LANES];
+    atdb_catalogue catalogue;
     atdb_metrics metrics;
     struct atdb_http *servers[ATDB_MAX_REPEATS];
     size_t server_count;

@@ -112,20 +112,11 @@ static Atdb__JobItem encode_outcome(const atdb_outcome *outcome, bool failed)
     return message;
 }
 
-Atdb__Job *atdb_job_encode(atdb_arena *arena, const atdb_job *job)
+static void encode_items(atdb_arena *arena, const atdb_job *job, Atdb__Job *message)
 {
-    Atdb__Job *message = atdb_message_new(arena, &atdb__job__descriptor);
     Atdb__JobItem *items = atdb_arena_alloc(arena, job->total, sizeof *items);
-    Atdb__JobItem **list = atdb_arena_alloc(arena, job->total, sizeof(Atdb__JobItem *));
-    if (!message || !items || !list)
-        return NULL;
-    message->id = atdb_arena_strdup(arena, job->id);
-    message->device = atdb_arena_strdup(arena, job->device.text);
-    message->versions = atdb_versions_encode(arena, &job->versions);
-    message->n_items = message->total = (uint32_t)job->total;
-    message->finished = (uint32_t)job->ended;
-    message->items = list;
-    for (size_t i = 0; i < job->total; i++) {
+    message->items = atdb_arena_alloc(arena, job->total, sizeof(Atdb__JobItem *));
+    for (size_t i = 0; items && message->items && i < job->total; i++) {
         const atdb_item *item = &job->items[i];
         atdb_hash_text hash = atdb_hash_format(&item->hash);
         items[i] = encode_outcome(&item->outcome, item->failed);
@@ -133,8 +124,25 @@ Atdb__Job *atdb_job_encode(atdb_arena *arena, const atdb_job *job)
         items[i].error = atdb_arena_strdup(arena, items[i].error);
         if (!item->ended)
             items[i].state = ATDB__JOB_STATE__QUEUED;
-        list[i] = &items[i];
+        message->items[message->n_items++] = &items[i];
     }
+}
+
+Atdb__Job *atdb_job_encode(atdb_arena *arena, const atdb_job *job, bool with_items)
+{
+    Atdb__Job *message = atdb_message_new(arena, &atdb__job__descriptor);
+    if (!message)
+        return NULL;
+    message->id = atdb_arena_strdup(arena, job->id);
+    message->device = atdb_arena_strdup(arena, job->device.text);
+    message->versions = atdb_versions_encode(arena, &job->versions);
+    message->total = (uint32_t)job->total;
+    message->finished = (uint32_t)job->ended;
+    for (const atdb_item *item = job->items; item < job->items + job->total; item++)
+        if (item->failed && !message->failed++)
+            message->error = atdb_arena_strdup(arena, encode_outcome(&item->outcome, true).error);
+    if (with_items)
+        encode_items(arena, job, message);
     return arena->exhausted ? NULL : message;
 }
 

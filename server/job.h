@@ -48,7 +48,7 @@ atdb_outcome atdb_outcome_of(const Atdb__Record *record, bool already_tuned);
 void atdb_item_end(atdb_item *item, const atdb_outcome *outcome);
 
 /* A copy in the arena. An item that has not ended is QUEUED, and the job's state is left unset. */
-Atdb__Job *atdb_job_encode(atdb_arena *arena, const atdb_job *job);
+Atdb__Job *atdb_job_encode(atdb_arena *arena, const atdb_job *job, bool with_items);
 
 /* In the store; see proto/state.proto. Saving a job saves the items that have ended. */
 atdb_status atdb_job_save(atdb_txn *txn, const atdb_job *job, const Atdb__Order *order,

@@ -66,7 +66,7 @@ atdb_status atdb_miss_normalise(atdb_arena *arena, Atdb__MissedProblem *miss, at
     miss->problem = key.message->problem;
     miss->count = miss->count ? miss->count : 1;
     miss->unix_ms = atdb_unix_ms();
-    miss->failure = "";
+    miss->failure = miss->subject = "";
     miss->hash = atdb_arena_strdup(arena, atdb_hash_format(&key.hash).text);
     return miss->hash ? ATDB_OK : atdb_fail_nomem(err);
 }

@@ -3,8 +3,11 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-static atdb_status parse_limit(const char *text, unsigned long *out, atdb_error *err)
+atdb_status atdb_request_limit(const atdb_request *request, unsigned long *out, atdb_error *err)
 {
+    const char *text = atdb_request_parameter(request, "limit");
+    if (!text)
+        return ATDB_OK;
     char *end = NULL;
     *out = strtoul(text, &end, 10);
     if (!isdigit((unsigned char)*text) || *end || !*out || *out > ATDB_MAX_PAGE_RECORDS)
@@ -28,11 +31,9 @@ static atdb_status parse_place(const char *text, atdb_place *out, atdb_error *er
 atdb_status atdb_pager_begin(atdb_pager *pager, atdb_request *request, unsigned long usual,
                              atdb_error *err)
 {
-    const char *limit = atdb_request_parameter(request, "limit");
     const char *after = atdb_request_parameter(request, "after");
     *pager = (atdb_pager){.request = request, .room = usual};
-    if (limit)
-        ATDB_TRY(parse_limit(limit, &pager->room, err));
+    ATDB_TRY(atdb_request_limit(request, &pager->room, err));
     if (!after || !*after)
         return ATDB_OK;
     pager->after = &pager->start;

@@ -5,6 +5,9 @@
 #include "server/request.h"
 #include "store/records.h"
 
+/* Leaves `*out` as it is if the query has no limit. */
+atdb_status atdb_request_limit(const atdb_request *request, unsigned long *out, atdb_error *err);
+
 typedef struct atdb_pager {
     atdb_request *request;
     unsigned long room;

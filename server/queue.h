@@ -1,9 +1,10 @@
 /* Jobs and their tasks, kept in step with the store so that both survive a restart. Thread-safe.
- * Only atdb_queue_describe() and atdb_queue_load() never wait for the disk. */
+ * Only atdb_queue_describe(), _overview() and _load() never wait for the disk. */
 #ifndef ATDB_SERVER_QUEUE_H
 #define ATDB_SERVER_QUEUE_H
 
 #include "server/backlog.h"
+#include "watch.pb-c.h"
 
 typedef struct atdb_queue atdb_queue;
 
@@ -25,6 +26,9 @@ atdb_status atdb_queue_submit(atdb_queue *queue, const Atdb__Order *order,
 /* ATDB_MISS if there is no such job. */
 atdb_status atdb_queue_describe(atdb_queue *queue, const char *id, atdb_arena *arena,
                                 Atdb__Job **out, atdb_error *err);
+
+atdb_status atdb_queue_overview(atdb_queue *queue, atdb_arena *arena, Atdb__Queue *out,
+                                atdb_error *err);
 
 /* No background task is handed out before this time, which replaces any given earlier. */
 void atdb_queue_hold(atdb_queue *queue, uint64_t until_ms);

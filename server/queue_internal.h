@@ -1,5 +1,5 @@
-/* What the parts of the queue share: queue_jobs.c takes orders, queue_tasks.c serves GPUs, and
- * queue_sharing.c other hosts. */
+/* What the parts of the queue share: queue_jobs.c takes orders, queue_tasks.c serves GPUs,
+ * queue_sharing.c other hosts, and queue_overview.c those who watch. */
 #ifndef ATDB_SERVER_QUEUE_INTERNAL_H
 #define ATDB_SERVER_QUEUE_INTERNAL_H
 
@@ -19,6 +19,10 @@ struct atdb_queue {
     atdb_gate gate; /* zeroes unless the queue is shared */
     bool stopped;
 };
+
+/* Needs `state`. */
+atdb_status atdb_queue_describe_job(const atdb_queue *queue, const atdb_job *job, bool with_items,
+                                    atdb_arena *arena, Atdb__Job **out, atdb_error *err);
 
 /* Both need the ledger. Only a task that is marked as running may be ended. */
 bool atdb_task_is_met(atdb_queue *queue, atdb_task *task, atdb_outcome *out);

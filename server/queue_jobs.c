@@ -59,20 +59,19 @@ static bool is_open(const atdb_job *job)
     return job->ended < job->total;
 }
 
-static atdb_status describe(const atdb_queue *queue, const atdb_job *job, atdb_arena *arena,
-                            Atdb__Job **out, atdb_error *err)
+atdb_status atdb_queue_describe_job(const atdb_queue *queue, const atdb_job *job, bool with_items,
+                                    atdb_arena *arena, Atdb__Job **out, atdb_error *err)
 {
-    Atdb__Job *message = atdb_job_encode(arena, job);
+    Atdb__Job *message = atdb_job_encode(arena, job, with_items);
     if (!message)
         return atdb_fail_nomem(err);
     bool running = false;
-    bool failed = false;
     const char *why = NULL;
     for (size_t i = 0; i < job->total; i++) {
         const atdb_task *task = job->items[i].task;
-        failed |= job->items[i].failed;
         if (task && task->running) {
-            message->items[i]->state = ATDB__JOB_STATE__RUNNING;
+            if (with_items)
+                message->items[i]->state = ATDB__JOB_STATE__RUNNING;
             running = true;
         } else if (task && !why && !task->set && atdb_queue_is_shared(queue)) {
             why = "it waits for a host of the fleet that has this device and these libraries";
@@ -81,7 +80,7 @@ static atdb_status describe(const atdb_queue *queue, const atdb_job *job, atdb_a
         }
     }
     if (!is_open(job))
-        message->state = failed ? ATDB__JOB_STATE__FAILED : ATDB__JOB_STATE__DONE;
+        message->state = message->failed ? ATDB__JOB_STATE__FAILED : ATDB__JOB_STATE__DONE;
     else if (running)
         message->state = ATDB__JOB_STATE__RUNNING;
     else if (why || queue->backlog.running)
@@ -98,7 +97,7 @@ atdb_status atdb_queue_describe(atdb_queue *queue, const char *id, atdb_arena *a
     while (job && strcmp(job->id, id) != 0)
         job = TAILQ_PREV(job, atdb_job_list, link);
     atdb_status status =
-        job ? describe(queue, job, arena, out, err)
+        job ? atdb_queue_describe_job(queue, job, true, arena, out, err)
             : atdb_fail(err, ATDB_MISS, "there is no job '%.64s'; the latest %d finished are kept",
                         id, ATDB_KEPT_JOBS);
     pthread_mutex_unlock(&queue->state);

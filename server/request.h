@@ -24,7 +24,11 @@ typedef struct atdb_route {
     atdb_lane_name lane;
     atdb_body_kind body;
     const char *parameters[ATDB_MAX_PARAMETERS]; /* the only ones that its query may have */
-    const char *summary;
+    /* The rest is for the OpenAPI document. */
+    const char *name, *summary;
+    const ProtobufCMessageDescriptor *takes, *gives;
+    const char *gives_types; /* of a reply that is no message, with spaces between */
+    bool body_is_optional, starts_job;
 } atdb_route;
 
 typedef struct atdb_buffer {

@@ -14,12 +14,14 @@ atdb_status atdb_route_find(atdb_request *request, const char *method, const cha
 atdb_handler atdb_handle_lookup;
 atdb_handler atdb_handle_devices;
 atdb_handler atdb_handle_results, atdb_handle_result;
+atdb_handler atdb_handle_search;
 atdb_handler atdb_handle_tune, atdb_handle_job;
 atdb_handler atdb_handle_miss_report, atdb_handle_misses;
 atdb_handler atdb_handle_upload;
 atdb_handler atdb_handle_export, atdb_handle_import;
-atdb_handler atdb_handle_health, atdb_handle_metrics;
-atdb_handler atdb_handle_page;
+atdb_handler atdb_handle_health, atdb_handle_metrics, atdb_handle_queue;
+atdb_handler atdb_handle_page, atdb_handle_page_file;
+atdb_handler atdb_handle_openapi;
 atdb_handler atdb_handle_delete, atdb_handle_prune;
 atdb_handler atdb_handle_deny, atdb_handle_alias;
 atdb_handler atdb_handle_diff, atdb_handle_retune;

@@ -1,9 +1,11 @@
 /* Lookups, browsing and the rules of HTTP itself, against a real daemon with no GPU. */
 #include "server/limits.h"
+#include "server/routes.h"
 #include "tests/support/check.h"
 #include "tests/support/http.h"
 #include "tests/support/samples.h"
 
+#include <jansson.h>
 #include <stdio.h>
 
 #define GEMM(m) "{\"gemm\":{\"m\":" #m ",\"n\":64,\"k\":64,\"aType\":\"BF16\"}}"
@@ -182,6 +184,7 @@ static void test_wrong_requests_get_errors_with_a_cause(void **state)
     for (size_t i = 0; i < ATDB_COUNT(cases); i++)
         test_assert_error(*state, test_get(*state, cases[i].path), cases[i].code, cases[i].cause);
     assert_contains(test_get(*state, "/v1/lookup").headers, "Allow: POST");
+    assert_contains(test_post(*state, "/healthz", "{}").headers, "Allow: GET, HEAD");
     test_request framed_twice = {"/v1/lookup", .text = "{}",
                                  .headers =
                                      TEST_LIST("Transfer-Encoding: chunked", "Content-Length: 2")};
@@ -231,10 +234,21 @@ static void test_odd_device_name_stays_text(void **state)
         test_decode(*state, test_get(*state, "/v1/devices/" ODD_DEVICE_IN_URL "/results"),
                     &atdb__record_page__descriptor);
     assert_string_equal(page->results[0]->record->device, ODD_DEVICE);
-    test_reply reply = test_get(*state, "/");
-    assert_contains(reply.text, "&#60;script&#62;&#38;&#34;a/b");
-    assert_null(strstr(reply.text, "<script"));
-    assert_contains(reply.text, "POST /v1/lookup");
+}
+
+static void test_every_route_is_in_the_openapi_document(void **state)
+{
+    json_t *document = json_loads(test_get(*state, "/openapi.json").text, 0, NULL);
+    for (const atdb_route *route = atdb_routes; route->method; route++) {
+        const char *name = NULL;
+        if (json_unpack(document, "{s:{s:{s:{s:s}}}}", "paths", route->pattern,
+                        strcmp(route->method, "GET") == 0 ? "get" : "post", "operationId",
+                        &name) != 0)
+            test_fail("%s %s is missing; see server/parameters.c", route->method, route->pattern);
+        assert_string_equal(name, route->name);
+        assert_int_equal(route->takes != NULL, route->body == ATDB_MESSAGE_BODY);
+    }
+    json_decref(document);
 }
 
 static unsigned long metric(test_daemon *daemon, const char *name)
@@ -289,6 +303,7 @@ int main(void)
         cmocka_unit_test(test_devices_are_listed_with_live_counts),
         cmocka_unit_test(test_pages_cover_each_live_record_once),
         cmocka_unit_test(test_odd_device_name_stays_text),
+        cmocka_unit_test(test_every_route_is_in_the_openapi_document),
         cmocka_unit_test(test_metrics_count_hits_and_misses),
         cmocka_unit_test(test_without_a_gpu_only_tuned_problems_are_accepted),
     };

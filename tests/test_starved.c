@@ -125,6 +125,8 @@ static void test_any_allocation_may_fail(void **state)
                                  "/v1/devices",
                                  "/v1/misses",
                                  ("/v1/devices/" TEST_DEVICE_IN_URL "/results?kind=gemm"),
+                                 "/v1/results?q=bf16&limit=1",
+                                 "/v1/queue",
                                  "/healthz"};
     for (size_t i = 0; i < ATDB_COUNT(reads); i++)
         starve((test_request){.path = reads[i]}, true);

@@ -40,7 +40,7 @@ class Daemon:
         while " is ready" not in (text := self.log.read_text()):
             assert self.process.poll() is None and time.monotonic() < deadline, text
             time.sleep(0.01)
-        self.url = re.findall(r"listening on (http://\S+)", text)[0]
+        self.url = re.findall(r"listening on (http://[\d.:]+)", text)[0]
 
     def stop(self) -> None:
         self.process.terminate()

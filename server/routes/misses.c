@@ -2,9 +2,12 @@
 #include "server/routes.h"
 
 #include "record/miss.h"
+#include "record/phrase.h"
 #include "server/fleet/fleet.h"
 #include "server/misses.h"
+#include "server/paging.h"
 
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -75,9 +78,20 @@ atdb_status atdb_handle_miss_report(atdb_request *request, atdb_error *err)
 atdb_status atdb_handle_misses(atdb_request *request, atdb_error *err)
 {
     Atdb__MissList list = ATDB__MISS_LIST__INIT;
+    unsigned long limit = ULONG_MAX;
+    ATDB_TRY(atdb_request_limit(request, &limit, err));
     ATDB_TRY(atdb_misses_list(request->daemon->store, &request->arena, &list, err));
-    if (!atdb_caller_is_owner(&request->caller))
-        for (size_t i = 0; i < list.n_misses; i++)
-            list.misses[i]->libs = "";
+    list.total = list.n_misses;
+    for (size_t i = 0; i < list.n_misses; i++)
+        list.total_cost += (double)list.misses[i]->cost;
+    list.n_misses = list.n_misses < limit ? list.n_misses : limit;
+    const bool to_owner = atdb_caller_is_owner(&request->caller);
+    for (size_t i = 0; i < list.n_misses; i++) {
+        Atdb__MissedProblem *miss = list.misses[i];
+        miss->libs = to_owner ? miss->libs : "";
+        if (!(miss->subject = atdb_arena_strdup(&request->arena,
+                                                atdb_phrase_subject(miss->problem, NULL).text)))
+            return atdb_fail_nomem(err);
+    }
     return atdb_reply_message(request, 200, &list.base, err);
 }

@@ -3,6 +3,8 @@
 #include "server/routes.h"
 
 #include "problem/names.h"
+#include "problem/utf8.h"
+#include "record/phrase.h"
 #include "server/paging.h"
 #include "store/select.h"
 #include "store/view.h"
@@ -113,6 +115,44 @@ static atdb_status find_listed(atdb_txn *txn, atdb_arena *arena, const char *dev
     return status;
 }
 
+static char *keep(atdb_arena *arena, atdb_phrase phrase)
+{
+    atdb_utf8_repair(phrase.text);
+    return atdb_arena_strdup(arena, phrase.text);
+}
+
+static void word_result(atdb_arena *arena, const Atdb__Record *record, Atdb__Wording *wording)
+{
+    const Atdb__Result *result = record->result;
+    const Atdb__Candidate *winner = atdb_record_winner(record);
+    wording->candidates = atdb_arena_alloc(arena, result->n_candidates + 1, sizeof(char *));
+    wording->rejected = atdb_arena_alloc(arena, result->n_rejected + 1, sizeof(char *));
+    for (size_t i = 0; wording->candidates && i < result->n_candidates; i++) {
+        wording->candidates[wording->n_candidates++] =
+            keep(arena, atdb_phrase_recipe(result->candidates[i]->recipe));
+        if (result->candidates[i] == winner)
+            wording->winner = (uint32_t)i + 1;
+    }
+    for (size_t i = 0; wording->rejected && i < result->n_rejected; i++)
+        wording->rejected[wording->n_rejected++] =
+            keep(arena, atdb_phrase_recipe(result->rejected[i]->recipe));
+    if (result->default_pick)
+        wording->default_pick = keep(arena, atdb_phrase_recipe(result->default_pick->recipe));
+}
+
+static atdb_status add_wording(atdb_arena *arena, Atdb__ListedRecord *listed, atdb_error *err)
+{
+    const Atdb__Record *record = listed->record;
+    const Atdb__Key *key = record->key;
+    if (!(listed->wording = atdb_message_new(arena, &atdb__wording__descriptor)))
+        return atdb_fail_nomem(err);
+    listed->wording->subject = keep(arena, atdb_phrase_subject(key->problem, record));
+    listed->wording->libraries = keep(arena, atdb_phrase_libraries(key->problem, key->versions));
+    if (record->body_case == ATDB__RECORD__BODY_RESULT)
+        word_result(arena, record, listed->wording);
+    return arena->exhausted ? atdb_fail_nomem(err) : ATDB_OK;
+}
+
 atdb_status atdb_handle_result(atdb_request *request, atdb_error *err)
 {
     const char *device = request->captures[0];
@@ -127,5 +167,6 @@ atdb_status atdb_handle_result(atdb_request *request, atdb_error *err)
     if (status == ATDB_MISS)
         return atdb_fail(err, ATDB_MISS, "'%s' has no record %s", device, request->captures[1]);
     ATDB_TRY(status);
+    ATDB_TRY(add_wording(&request->arena, listed, err));
     return atdb_reply_message(request, 200, &listed->base, err);
 }

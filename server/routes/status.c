@@ -1,4 +1,4 @@
-/* GET /healthz and GET /metrics. */
+/* GET /healthz, GET /metrics and GET /v1/queue. */
 #include "server/routes.h"
 
 #include "server/fleet/fleet.h"
@@ -51,4 +51,11 @@ atdb_status atdb_handle_metrics(atdb_request *request, atdb_error *err)
     atdb_fleet_gauge(request->daemon->fleet, &now.gauges);
     return atdb_reply_text(request, "text/plain; version=0.0.4; charset=utf-8", print_metrics, &now,
                            err);
+}
+
+atdb_status atdb_handle_queue(atdb_request *request, atdb_error *err)
+{
+    Atdb__Queue queue;
+    ATDB_TRY(atdb_queue_overview(request->daemon->queue, &request->arena, &queue, err));
+    return atdb_reply_message(request, 200, &queue.base, err);
 }

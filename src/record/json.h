@@ -20,6 +20,12 @@ atdb_status atdb_json_decode(atdb_arena *arena, const ProtobufCMessageDescriptor
 atdb_status atdb_json_parse(atdb_arena *arena, const ProtobufCMessageDescriptor *type,
                             atdb_bytes text, void *out, atdb_error *err);
 
+/* A JSON Schema for such objects, as a reference into `definitions`, which gains the type and all
+ * within it. `place` is where the document has those, such as "#/$defs/". NULL when memory runs
+ * out. */
+json_t *atdb_json_schema(const ProtobufCMessageDescriptor *type, json_t *definitions,
+                         const char *place);
+
 /* json_loadb(), which fails only for want of memory. Bad JSON leaves `*out` NULL, and `*fault`. */
 atdb_status atdb_json_load(atdb_bytes text, size_t flags, json_t **out, json_error_t *fault,
                            atdb_error *err);

@@ -69,6 +69,9 @@ void atdb_store_submit(atdb_store *store, atdb_write *write);
 atdb_status atdb_store_write(atdb_store *store, atdb_change *change, void *context,
                              atdb_error *err);
 
+/* Two snapshots with the same serial hold the same. */
+uint64_t atdb_store_serial(const atdb_txn *txn);
+
 /* The bytes of the file that are in use. */
 uint64_t atdb_store_bytes(const atdb_txn *txn);
 
