@@ -138,7 +138,7 @@ static void share_work(atdb_fleet *fleet, atdb_error *err)
     (void)gate.enter(gate.context, 0, &wish, err);
 }
 
-static void take_step(atdb_fleet *fleet, char which)
+static void take_step(atdb_fleet *fleet, int which)
 {
     atdb_error err;
     Atdb__Fleet described = ATDB__FLEET__INIT;
@@ -155,7 +155,7 @@ static void take_step(atdb_fleet *fleet, char which)
     }
 }
 
-static void run_daemon(const char *folder, char step)
+static void run_daemon(const char *folder, int step)
 {
     atdb_error err;
     const atdb_options options = {.gpus = ATDB_ALL_GPUS,
@@ -181,7 +181,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     script.arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
     script.lines = fuzz_split(data, size);
     script.next = script.digested = 1;
-    run_daemon(folder, size ? (char)*data : '\0');
+    run_daemon(folder, size ? *data : 0);
     fuzz_lines_free(&script.lines);
     atdb_arena_free(&script.arena);
     const int fd = open(folder, O_PATH);
