@@ -209,10 +209,24 @@ static void test_several_files_are_imported_up_to_a_bad_one(void **state)
 static void test_a_mistaken_name_is_refused(void **state)
 {
     assert_contains(ATDB(1, "problems", import_two_samples(state)).err, "it is a map, not a list");
+    assert_contains(ATDB(1, "problems", "tests/fuzz/seeds/import/record1.json").err,
+                    "line 1: it is a map's record, not a problem");
     assert_contains(ATDB(1, "export", "none/tuned.JSONL").err, "a map is not a .JSONL file");
     assert_contains(
         ATDB(1, "import", FILE_OF("Validator,PT_VERSION,2.11.0\n"), "--device=H100").err,
         "no device 'H100'");
+}
+
+static void test_a_file_that_curl_has_changed_is_refused_with_advice(void **state)
+{
+    const char *form =
+        "--x\r\nContent-Disposition: form-data; name=\"f\"\r\n\r\nversion: 3\r\n--x--";
+    test_assert_error(*state, test_post(*state, "/v1/import", form), 400, "is a form; send the");
+    test_assert_error(*state,
+                      test_post(*state, "/v1/import",
+                                "\x89"
+                                "ATDB\x1a\x01"),
+                      400, "its line ends have been changed; send the");
 }
 
 static void test_plans_are_left_out_unless_trusted(void **state)
@@ -245,6 +259,7 @@ int main(void)
         EXCHANGE_TEST(test_an_import_says_what_it_deletes_and_what_stays_deleted),
         EXCHANGE_TEST(test_several_files_are_imported_up_to_a_bad_one),
         EXCHANGE_TEST(test_a_mistaken_name_is_refused),
+        EXCHANGE_TEST(test_a_file_that_curl_has_changed_is_refused_with_advice),
         EXCHANGE_TEST(test_plans_are_left_out_unless_trusted),
         EXCHANGE_TEST(test_a_problem_list_is_sent_to_tune),
     };

@@ -1,6 +1,7 @@
 /* GET /v1/export and POST /v1/import. */
 #include "server/routes.h"
 
+#include "formats/map_file.h"
 #include "formats/number.h"
 #include "formats/tunableop/rows.h"
 #include "problem/utf8.h"
@@ -9,6 +10,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static atdb_status parse_text(const atdb_request *request, const char *name, const char **out,
                               atdb_error *err)
@@ -156,6 +158,26 @@ static atdb_status parse_import_terms(const atdb_request *request, atdb_import_t
     return out->device ? atdb_identifier_check(out->device, err) : ATDB_OK;
 }
 
+/* Of curl's ways to send a file, -F wraps it and -d drops its line ends. */
+static void advise_on_sending(FILE *upload, atdb_error *err)
+{
+    char start[256] = "";
+    if (!upload || pread(fileno(upload), start, sizeof start - 1, 0) <= 0)
+        return;
+    const char *fault = NULL;
+    if (strncmp(start, "--", 2) == 0 && strcasestr(start, "form-data"))
+        fault = "the body is a form";
+    else if (strncmp(start,
+                     "\x89"
+                     "ATDB",
+                     5) == 0 &&
+             !atdb_map_detect((atdb_bytes){(const uint8_t *)start, sizeof start}))
+        fault = "this is not a map: its line ends have been changed";
+    if (fault)
+        atdb_error_set(err, ATDB_ERR_INVALID,
+                       "%s; send the file as it is, as `curl --data-binary @FILE` does", fault);
+}
+
 atdb_status atdb_handle_import(atdb_request *request, atdb_error *err)
 {
     atdb_daemon *daemon = request->daemon;
@@ -170,6 +192,8 @@ atdb_status atdb_handle_import(atdb_request *request, atdb_error *err)
         terms.deletion_refusal = &refusal;
     atdb_status status = atdb_import(daemon->store, &daemon->spool, &request->upload, &terms,
                                      &summary, &omitted, err);
+    if (status == ATDB_ERR_INVALID)
+        advise_on_sending(request->upload.file, err);
     if (status == ATDB_ERR_DAMAGED)
         request->reply.code = 400; /* the caller's file, not our store */
     ATDB_TRY(status);

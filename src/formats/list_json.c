@@ -78,6 +78,9 @@ static atdb_status add_object(void *list, json_t *object, atdb_error *err)
 {
     if (!json_is_object(object))
         return atdb_fail(err, ATDB_ERR_INVALID, "a problem must be a JSON object");
+    if (json_object_get(json_object_get(object, "key"), "problem"))
+        return atdb_fail(err, ATDB_ERR_INVALID,
+                         "it is a map's record, not a problem; give the file to `atdb import`");
     if (json_is_object(json_object_get(object, "problem"))) /* as in atdb's other output */
         object = json_object_get(object, "problem");
     else if (is_other_record(object))
