@@ -16,7 +16,7 @@
 #define RESTS_PER_READING 5
 
 /* A host's name is the only text that may be longer, and is cut short. */
-#define TEXT_BYTES (ATDB_MAX_IDENTIFIER_BYTES + 1)
+#define TEXT_BYTES ((size_t)ATDB_MAX_IDENTIFIER_BYTES + 1)
 
 typedef struct making {
     const atomic_bool *stopping;

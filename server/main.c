@@ -16,6 +16,7 @@ enum { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 static void on_bus_error(int number)
 {
     (void)number;
+    /* NOLINTNEXTLINE(bugprone-signal-handler): it only copies strings and writes */
     atdb_log_last_words("damage", "the store's file was cut short or its disk failed while in use; "
                                   "check it with `atdb verify --db DIR`");
     _exit(EXIT_FAILED);

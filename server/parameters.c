@@ -17,6 +17,7 @@ typedef enum value_type { TEXT, ANY_TEXT, SWITCH, LIMIT, NUMBER, WORD } value_ty
 #define KIND "(gemm|conv|plan|foreign|deny|alias)"
 
 // clang-format off
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the table reads */
 static const struct meaning {
     const char *name;
     value_type type;

@@ -16,6 +16,7 @@ typedef atdb_status atdb_handler(atdb_request *request, atdb_error *err);
 
 typedef enum atdb_body_kind { ATDB_NO_BODY, ATDB_MESSAGE_BODY, ATDB_MAP_BODY } atdb_body_kind;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the table reads */
 typedef struct atdb_route {
     const char *method;
     const char *pattern; /* a {name} stands for one segment of the path */

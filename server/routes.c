@@ -7,8 +7,8 @@
 
 #include <string.h>
 
-#define TAKES(message) .takes = &atdb__##message##__descriptor
-#define GIVES(message) .gives = &atdb__##message##__descriptor
+#define TAKES(message) .takes = (&atdb__##message##__descriptor)
+#define GIVES(message) .gives = (&atdb__##message##__descriptor)
 
 // clang-format off
 const atdb_route atdb_routes[] = {
