@@ -4,10 +4,12 @@
 export PREFIX ?= /usr/local
 export DESTDIR
 
-# A package is compiled with the distribution's flags, and so apart from the usual build.
+# A package is compiled with the distribution's flags, and so apart from the usual build. Ubuntu's
+# have link-time optimisation, which sees through neither --wrap nor the assembly that embeds files.
 DEB_BUILD ?= $(BUILD)/packaged
+DEB_OPTIONS = DEB_BUILD_MAINT_OPTIONS='hardening=+all optimize=-lto'
 DEB_FLAGS = $(foreach name,CFLAGS CPPFLAGS LDFLAGS, \
-              $(name)="$$(DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --get $(name))")
+              $(name)="$$($(DEB_OPTIONS) dpkg-buildflags --get $(name))")
 
 .PHONY: install uninstall deb
 install: all

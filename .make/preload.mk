@@ -14,7 +14,7 @@ $(PRELOAD):
 	+@$(AGAIN) -s BUILD=$(BUILD)/plain SANITIZE= $(BUILD)/plain/lib/$(@F)
 	@mkdir -p $(@D) && cp -u $(BUILD)/plain/lib/$(@F) $@
 else
-$(BUILD)/obj/src/preload/%.o: CPPFLAGS += -fvisibility=default
+$(BUILD)/obj/src/preload/%.o: override CPPFLAGS += -fvisibility=default
 
 $(PRELOAD): $(call objects,src/preload) $(call archives,src/gpu src/ipc src/problem) \
     src/preload/preload.map

@@ -18,7 +18,7 @@ $(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(TESTED)
 
 $(addprefix $(BUILD)/tests/test_,supervise queue cli_tune upgrade misses fleet fleet_work): | $(BUILD)/tests/scripted-worker
 
-$(BUILD)/tests/test_starved: private LDFLAGS += \
+$(BUILD)/tests/test_starved: private override LDFLAGS += \
     $(foreach name,malloc calloc realloc strdup statfs statfs64,-Xlinker --wrap=$(name))
 
 $(BUILD)/tests/scripted-worker: $(BUILD)/obj/tests/scripted/main.o $(TESTED)
