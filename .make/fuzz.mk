@@ -5,7 +5,7 @@
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= 0
 F ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
-THREAD_TESTS := $(patsubst %,$(BUILD)/threaded/tests/test_%,store http rules queue)
+THREAD_TESTS := $(patsubst %,$(BUILD)/threaded/tests/test_%,store http rules queue transfer)
 
 # Older sanitizers cannot lay out their memory under the wide address randomisation of new kernels.
 UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)

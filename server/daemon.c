@@ -9,6 +9,7 @@
 #include "server/transfer.h"
 #include "store/cap.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -20,6 +21,9 @@
 #define DRAIN_MS 3000
 
 #define TICK_MS 250
+
+/* The most requests that wait for one commit together. */
+#define GROUPED_WRITES 16
 
 static atdb_status open_state(atdb_daemon *daemon, const atdb_options *options, int stop_fd,
                               atdb_error *err)
@@ -42,8 +46,10 @@ static atdb_status open_state(atdb_daemon *daemon, const atdb_options *options, 
         atdb_queue_hold(daemon->queue, UINT64_MAX);
     ATDB_TRY(atdb_fleet_start(daemon->fleet, err));
     ATDB_TRY(atdb_lane_start(1, &daemon->lanes[ATDB_LANE_BROWSE], err));
-    ATDB_TRY(atdb_lane_start(4, &daemon->lanes[ATDB_LANE_WAIT], err));
     ATDB_TRY(atdb_lane_start(1, &daemon->lanes[ATDB_LANE_SEARCH], err));
+    ATDB_TRY(atdb_lane_start(GROUPED_WRITES, &daemon->lanes[ATDB_LANE_WAIT], err));
+    ATDB_TRY(atdb_lane_start(2, &daemon->lanes[ATDB_LANE_LOOKUP], err));
+    ATDB_TRY(atdb_lane_start(2, &daemon->lanes[ATDB_LANE_DISK], err));
     return atdb_lane_start(1, &daemon->lanes[ATDB_LANE_TRANSFER], err);
 }
 
@@ -100,15 +106,22 @@ static void tick_until_stopped(atdb_daemon *daemon, int stop_fd)
 {
     const uint64_t idle_exit_ms = daemon->options->idle_exit_ms;
     uint64_t active_ms = atdb_monotonic_ms();
+    uint64_t trimmed_ms = 0;
     for (unsigned seen = 0; poll(&(struct pollfd){stop_fd, POLLIN, 0}, 1, TICK_MS) <= 0;) {
         bool tuning = daemon->options->tune_misses && atdb_idle_tuning_tick(daemon->idle_tuning);
         if (tuning)
             atdb_runners_cover(daemon->runners);
+        for (size_t i = 0; i < daemon->server_count; i++)
+            atdb_http_tick(daemon->servers[i]);
         atdb_load load = atdb_queue_load(daemon->queue);
         unsigned begun = daemon->requests_begun;
         if (tuning || load.queued || load.running || daemon->requests_in_flight || begun != seen)
             active_ms = atdb_monotonic_ms();
         seen = begun;
+        if (trimmed_ms < active_ms && atdb_monotonic_ms() - active_ms >= TICK_MS) {
+            malloc_trim(0); /* what a crowd or an import left free */
+            trimmed_ms = active_ms;
+        }
         /* A signal, since that is what makes `stop_fd` readable for the threads that poll it. */
         if (idle_exit_ms &&
             (atdb_monotonic_ms() - active_ms >= idle_exit_ms || !can_be_reached(daemon)))

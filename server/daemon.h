@@ -17,6 +17,8 @@ typedef enum atdb_lane_name {
     ATDB_LANE_WAIT,     /* may wait for a probe or a commit */
     ATDB_LANE_TRANSFER, /* imports and exports, one at a time */
     ATDB_LANE_SEARCH,   /* one at a time, since they share the catalogue */
+    ATDB_LANE_LOOKUP,   /* large batches, which must not wait behind a commit */
+    ATDB_LANE_DISK,     /* a piece of a file on its way in or out */
     ATDB_LANES
 } atdb_lane_name;
 

@@ -1,4 +1,4 @@
-/* HTTP on one address, through libmicrohttpd, which no other file sees. */
+/* HTTP on one address, through libmicrohttpd, which only http.c, loop.c and exchange.c see. */
 #ifndef ATDB_SERVER_HTTP_H
 #define ATDB_SERVER_HTTP_H
 
@@ -11,6 +11,9 @@ atdb_status atdb_http_bind(atdb_daemon *daemon, const char *address, atdb_http *
                            atdb_error *err);
 atdb_status atdb_http_start(atdb_http *server, atdb_error *err);
 const atdb_listener *atdb_http_listener(const atdb_http *server);
+
+/* Ends the connections whose clients have run out of time. To be called a few times a second. */
+void atdb_http_tick(atdb_http *server);
 
 /* Closes every connection. The daemon's lanes must have stopped first. */
 void atdb_http_stop(atdb_http *server);

@@ -63,7 +63,8 @@ atdb_status atdb_lane_submit(atdb_lane *lane, atdb_errand *errand, atdb_error *e
         status = atdb_fail(err, ATDB_ERR_BUSY, "%d such requests are waiting; try again later",
                            ATDB_MAX_WAITING_REQUESTS);
     } else {
-        errand->accepted(errand->context);
+        if (errand->accepted)
+            errand->accepted(errand->context);
         errand->next = NULL;
         *(lane->first ? &lane->last->next : &lane->first) = errand;
         lane->last = errand;

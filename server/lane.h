@@ -10,7 +10,7 @@
 typedef struct atdb_lane atdb_lane;
 
 typedef struct atdb_errand {
-    void (*accepted)(void *context); /* on the submitting thread, before `run` can start */
+    void (*accepted)(void *context); /* on the submitting thread, before `run` can start; or NULL */
     /* On one of the lane's. If `abandoned`, the lane is stopping and the work should not begin. */
     void (*run)(void *context, bool abandoned);
     void *context;

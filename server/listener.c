@@ -165,6 +165,5 @@ void atdb_listener_close(atdb_listener *listener)
 {
     if (listener->reach == ATDB_REACH_UNIX)
         unlink(listener->endpoint + strlen(UNIX_SCHEME));
-    if (listener->fd >= 0)
-        close(listener->fd);
+    close(listener->fd);
 }

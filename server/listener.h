@@ -22,7 +22,7 @@ atdb_status atdb_address_parse(const char *text, atdb_address *out, atdb_error *
 typedef enum atdb_reach { ATDB_REACH_UNIX, ATDB_REACH_LOOPBACK, ATDB_REACH_NETWORK } atdb_reach;
 
 typedef struct atdb_listener {
-    int fd; /* -1 once someone else owns it */
+    int fd;
     atdb_reach reach;
     bool tls;
     char endpoint[128]; /* as a client names it, with the port that was bound */

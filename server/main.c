@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -34,6 +35,9 @@ static void prepare_process(void)
     (void)signal(SIGBUS, on_bus_error);
     (void)signal(SIGXFSZ, SIG_IGN);
     (void)signal(SIGCHLD, SIG_DFL); /* if ignored, how a worker ended would be lost */
+    /* Left to itself, malloc would keep up to 64 MiB for each thread that once used that much. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < 65536) {
         files.rlim_cur = files.rlim_max < 65536 ? files.rlim_max : 65536;

@@ -87,11 +87,11 @@ static atdb_status set_store_size(void *field, const char *value, atdb_error *er
     return ATDB_OK;
 }
 
-static atdb_status set_lease(void *field, const char *value, atdb_error *err)
+static atdb_status set_period(void *field, const char *value, atdb_error *err)
 {
     ATDB_TRY(set_seconds(field, value, err));
     if (*(uint64_t *)field < 1000 || *(uint64_t *)field > UINT64_C(3600000))
-        return atdb_fail(err, ATDB_ERR_INVALID, "a lease lasts from 1 to 3600 seconds");
+        return atdb_fail(err, ATDB_ERR_INVALID, "it must be from 1 to 3600 seconds");
     return ATDB_OK;
 }
 
@@ -145,6 +145,8 @@ static const struct flag {
      "Past this, the longest unused plans go, and then results are refused. Default: 16GiB."},
     {"idle-exit", "SECONDS", set_seconds, AT(idle_exit_ms), false,
      "Exit after this long with no request and nothing queued. Default: 0, never."},
+    {"client-timeout", "SECONDS", set_period, AT(client_timeout_ms), false,
+     "How long a client may idle, or take over headers or 256 KiB of a body. Default: 60."},
     {"log-format", "text|json", set_log_format, AT(log_json), false,
      "How each event's line on standard error is written. Default: text."},
     {"fleet", "URL", set_fleet, AT(fleet.address), false,
@@ -153,7 +155,7 @@ static const struct flag {
      "Its first line is that server's password."},
     {"fleet-plans", "on|off", set_switch, AT(fleet.plans), false,
      "Also send and accept compiled plans, which hold GPU code. Default: off."},
-    {"fleet-lease", "SECONDS", set_lease, AT(fleet.lease_ms), false,
+    {"fleet-lease", "SECONDS", set_period, AT(fleet.lease_ms), false,
      "How long after this host falls silent its work passes on. Default: 15."},
     {"worker", "PATH", set_text, AT(worker), false,
      "The worker program. Default: ../libexec/atdb-worker from this one."},

@@ -101,6 +101,7 @@ atdb_status atdb_reply_file(atdb_request *request, const char *type, FILE *file,
     off_t size = fflush(file) == 0 ? ftello(file) : -1;
     if (size < 0 || (reply->fd = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0)) < 0)
         return atdb_fail(err, ATDB_ERR_IO, "preparing the reply: %s", strerror(errno));
+    fcntl(reply->fd, F_SETFL, O_NOATIME); /* or reading it could wait for the disk's journal */
     reply->code = 200;
     reply->type = type;
     reply->body = (atdb_bytes){NULL, (size_t)size};

@@ -42,7 +42,8 @@ void atdb_request_release(atdb_request *request)
 
 static bool names_protobuf(const char *header)
 {
-    return header && (strcasestr(header, "application/x-protobuf") ||
+    return header && (strcmp(header, "application/x-protobuf") == 0 || /* which is far quicker */
+strcasestr(header, "application/x-protobuf") ||
                       strcasestr(header, "application/protobuf"));
 }
 
@@ -136,10 +137,24 @@ static atdb_status check_size(const atdb_route *route, uint64_t bytes, atdb_erro
 
 atdb_status atdb_request_expect(atdb_request *request, uint64_t body_bytes, atdb_error *err)
 {
-    ATDB_TRY(check_size(request->route, body_bytes, err));
+    return check_size(request->route, body_bytes, err);
+}
+
+bool atdb_request_must_spool(const atdb_request *request)
+{
+    return request->route->body == ATDB_MAP_BODY &&
+           (!request->upload.file || request->body.size >= ATDB_STEP_BYTES);
+}
+
+atdb_status atdb_request_spool(atdb_request *request, atdb_error *err)
+{
     if (request->route->body != ATDB_MAP_BODY)
         return ATDB_OK;
-    return atdb_spool_create(&request->daemon->spool, &request->upload, err);
+    if (!request->upload.file)
+        ATDB_TRY(atdb_spool_create(&request->daemon->spool, &request->upload, err));
+    const size_t size = request->body.size;
+    request->body.size = 0;
+    return size ? atdb_spool_append(&request->upload, request->body.data, size, err) : ATDB_OK;
 }
 
 atdb_status atdb_request_receive(atdb_request *request, const void *data, size_t size,
@@ -147,8 +162,6 @@ atdb_status atdb_request_receive(atdb_request *request, const void *data, size_t
 {
     request->received_bytes += size;
     ATDB_TRY(check_size(request->route, request->received_bytes, err));
-    if (request->route->body == ATDB_MAP_BODY)
-        return atdb_spool_append(&request->upload, data, size, err);
     if (request->route->body == ATDB_NO_BODY)
         return ATDB_OK;
     uint8_t *room = atdb_buffer_extend(&request->body, size);
@@ -184,13 +197,17 @@ atdb_status atdb_problem_list_of(Atdb__Problem *const *one, Atdb__Problem *const
     return ATDB_OK;
 }
 
-atdb_status atdb_problem_list_key(const atdb_problem_list *list, size_t index, atdb_arena *arena,
-                                  atdb_versions versions, atdb_key *out, atdb_error *err)
+atdb_status atdb_problem_list_blame(const atdb_problem_list *list, size_t index, atdb_status status, atdb_error *err)
 {
-    atdb_status status = atdb_key_of_problem(arena, versions, list->items[index], out, err);
     if (status != ATDB_OK && list->is_batch)
         atdb_error_prefix(err, "problems[%zu]", index);
     else if (status != ATDB_OK)
         atdb_error_prefix(err, "problem");
     return status;
+}
+
+atdb_status atdb_problem_list_key(const atdb_problem_list *list, size_t index, atdb_arena *arena,
+                                  atdb_versions versions, atdb_key *out, atdb_error *err)
+{
+    return atdb_problem_list_blame(list, index, atdb_key_of_problem(arena, versions, list->items[index], out, err), err);
 }

@@ -70,6 +70,9 @@ atdb_status atdb_request_set_parameter(atdb_request *request, const char *name, 
 atdb_status atdb_request_expect(atdb_request *request, uint64_t body_bytes, atdb_error *err);
 atdb_status atdb_request_receive(atdb_request *request, const void *data, size_t size,
                                  atdb_error *err);
+/* Moves what has been received of a map to its file, and so may wait. Due at the body's end too. */
+bool atdb_request_must_spool(const atdb_request *request);
+atdb_status atdb_request_spool(atdb_request *request, atdb_error *err);
 void atdb_reply_error(atdb_request *request, const atdb_error *error);
 void atdb_request_release(atdb_request *request);
 
@@ -103,6 +106,9 @@ atdb_status atdb_problem_list_of(Atdb__Problem *const *one, Atdb__Problem *const
 /* The key of one of them; on failure, the message says which. */
 atdb_status atdb_problem_list_key(const atdb_problem_list *list, size_t index, atdb_arena *arena,
                                   atdb_versions versions, atdb_key *out, atdb_error *err);
+
+/* Passes a status on. If it is a failure, the message is made to say which problem's. */
+atdb_status atdb_problem_list_blame(const atdb_problem_list *list, size_t index, atdb_status status, atdb_error *err);
 
 /* Sets the reply to a message, in the format that the caller wants. */
 atdb_status atdb_reply_message(atdb_request *request, unsigned code,

@@ -3,6 +3,7 @@
  * libmicrohttpd's own do not. */
 #include "server/daemon.h"
 #include "tests/support/managed.h"
+#include "tests/support/messages.h"
 
 #include <linux/magic.h>
 #include <pthread.h>
@@ -113,6 +114,11 @@ static void test_any_allocation_may_fail(void **state)
     free((void *)map.data);
     assert_int_equal(test_health(test_managed)->records, 4);
     starve((test_request){"/v1/lookup", .text = query}, true);
+    const atdb_bytes packed =
+        test_pack_with(test_message(&atdb__lookup_request__descriptor, query), "");
+    starve((test_request){"/v1/lookup", .body = packed,
+                          .headers = TEST_LIST("Content-Type: application/x-protobuf")},
+           true);
     starve((test_request){"/v1/explain", .text = query}, true);
     starve((test_request){"/v1/verify", .text = ""}, true);
     starve((test_request){"/v1/misses",

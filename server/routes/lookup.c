@@ -4,7 +4,6 @@
 
 #include "problem/names.h"
 #include "record/hit.h"
-#include "record/wire.h"
 #include "store/cap.h"
 #include "store/view.h"
 
@@ -13,18 +12,16 @@
 /* A longer request would hold up the other connections of its HTTP thread. */
 #define MOST_INLINE_BYTES (64U << 10)
 
-enum { PROBLEM_FIELD = 4, PROBLEMS_FIELD = 5 };
-
 typedef struct lookup {
     atdb_request *request;
     atdb_problem_list problems;
-    atdb_bytes *packed;       /* the problems, or NULL if they are all unpacked */
-    Atdb__Problem **unpacked; /* room for each of those, while it is being answered */
+    atdb_plain_request plain; /* its problems are those still to be answered */
+    bool is_plain;            /* if so, `problems` has no items */
     const char *device;
     atdb_versions versions;
     atdb_limits limits;
     bool with_records;
-    size_t record_bytes; /* in the reply so far */
+    size_t answered, record_bytes; /* in the reply so far */
     atdb_txn txn;
     atdb_view view;
     bool in_doubt; /* there is no view */
@@ -132,16 +129,24 @@ static atdb_status find_answer(lookup *l, const atdb_key *key, Atdb__Answer *ans
     return ATDB_OK;
 }
 
-static atdb_status answer_in_full(lookup *l, size_t index, atdb_error *err)
+static atdb_status make_key(lookup *l, size_t index, atdb_bytes packed, atdb_key *out,
+                            atdb_error *err)
+{
+    Atdb__Problem *problem = NULL;
+    if (!l->is_plain)
+        return atdb_problem_list_key(&l->problems, index, &l->scratch, l->versions, out, err);
+    ATDB_TRY(atdb_message_unpack(&l->scratch, &atdb__problem__descriptor, packed, &problem, err));
+    return atdb_problem_list_blame(&l->problems, index,
+                                   atdb_key_of_problem(&l->scratch, l->versions, problem, out, err), err);
+}
+
+static atdb_status answer_in_full(lookup *l, atdb_bytes packed, atdb_error *err)
 {
     atdb_key key;
     Atdb__Answer answer = ATDB__ANSWER__INIT;
     Atdb__LookupResponse part = ATDB__LOOKUP_RESPONSE__INIT;
     atdb_arena_reset(&l->scratch);
-    if (l->packed)
-        ATDB_TRY(atdb_message_unpack(&l->scratch, &atdb__problem__descriptor, l->packed[index],
-                                     &l->unpacked[index], err));
-    ATDB_TRY(atdb_problem_list_key(&l->problems, index, &l->scratch, l->versions, &key, err));
+    ATDB_TRY(make_key(l, l->answered++, packed, &key, err));
     ATDB_TRY(find_answer(l, &key, &answer, err));
     atdb_hash_text hash = atdb_hash_format(&key.hash);
     answer.hash = hash.text;
@@ -151,7 +156,7 @@ static atdb_status answer_in_full(lookup *l, size_t index, atdb_error *err)
     return atdb_reply_part(l->request, &part.base, err);
 }
 
-static atdb_status answer_from_copy(lookup *l, size_t index, const atdb_plain_key *key,
+static atdb_status answer_from_copy(lookup *l, atdb_bytes packed, const atdb_plain_key *key,
                                     const atdb_copy *copy, atdb_error *err)
 {
     atdb_buffer *reply = &l->request->reply.buffer;
@@ -163,41 +168,45 @@ static atdb_status answer_from_copy(lookup *l, size_t index, const atdb_plain_ke
         atdb_hit_write((atdb_bytes){copy->data, copy->size}, key, &terms, &l->scratch, room);
     reply->size -= ATDB_HIT_BYTES(copy->size) - size;
     if (!size)
-        return answer_in_full(l, index, err);
+        return answer_in_full(l, packed, err);
+    l->answered++;
     l->outcomes[ATDB__MISS__HIT]++;
     return l->with_records ? count_record(l, copy->size, err) : ATDB_OK;
 }
 
-/* Answers at least one problem from `*next` on, and moves that past them. */
-static atdb_status answer_some(lookup *l, size_t *next, atdb_error *err)
+/* Up to the first problem that has no plain key, and that one too. */
+static atdb_status answer_some(lookup *l, atdb_error *err)
 {
+    atdb_bytes packed[ATDB_TREE_BATCH];
     atdb_plain_key keys[ATDB_TREE_BATCH];
     atdb_place places[ATDB_TREE_BATCH];
     atdb_copy copies[ATDB_TREE_BATCH];
     /* A record that is served through an alias is repacked under the name that was asked for. */
-    const bool is_plain = l->packed && !l->in_doubt && !(l->with_records && l->view.alias_of);
+    bool go_on = !l->in_doubt && !(l->with_records && l->view.alias_of);
     size_t count = 0;
-    for (; is_plain && count < ATDB_TREE_BATCH && *next + count < l->problems.count &&
-           atdb_plain_key_make(l->versions, l->packed[*next + count], &keys[count]);
-         count++)
+    for (; count < ATDB_TREE_BATCH && l->answered + count < l->problems.count; count++) {
+        packed[count] = atdb_plain_request_next(&l->plain);
+        if (!(go_on = go_on && atdb_plain_key_make(l->versions, packed[count], &keys[count])))
+            break;
         places[count] = (atdb_place){keys[count].kind, keys[count].hash};
-    if (!count)
-        return answer_in_full(l, (*next)++, err);
-    ATDB_TRY(atdb_view_copy(&l->view, places, count, copies, err));
+    }
+    if (count)
+        ATDB_TRY(atdb_view_copy(&l->view, places, count, copies, err));
     for (size_t i = 0; i < count; i++)
-        ATDB_TRY(answer_from_copy(l, (*next)++, &keys[i], &copies[i], err));
-    return ATDB_OK;
+        ATDB_TRY(answer_from_copy(l, packed[i], &keys[i], &copies[i], err));
+    return go_on ? ATDB_OK : answer_in_full(l, packed[count], err);
 }
 
 static atdb_status answer_all(lookup *l, atdb_error *err)
 {
-    for (size_t next = 0; next < l->problems.count;)
-        ATDB_TRY(answer_some(l, &next, err));
-    Atdb__LookupResponse last = ATDB__LOOKUP_RESPONSE__INIT;
-    last.device = (char *)l->device;
-    if (!(last.versions = atdb_versions_encode(&l->scratch, &l->versions)))
+    while (l->answered < l->problems.count)
+        ATDB_TRY(l->is_plain ? answer_some(l, err) : answer_in_full(l, (atdb_bytes){0}, err));
+    atdb_buffer *reply = &l->request->reply.buffer;
+    uint8_t *room = atdb_buffer_extend(reply, ATDB_TARGET_BYTES);
+    if (!room)
         return atdb_fail_nomem(err);
-    return atdb_reply_part(l->request, &last.base, err);
+    reply->size -= ATDB_TARGET_BYTES - atdb_target_write(l->device, l->versions, room);
+    return ATDB_OK;
 }
 
 static bool names_versions(const atdb_versions *versions)
@@ -249,75 +258,50 @@ static atdb_status answer_from_snapshot(lookup *l, atdb_error *err)
     return atdb_reply_parts_end(l->request, &atdb__lookup_response__descriptor, err);
 }
 
-static atdb_status move_to_lane(atdb_request *request)
+static atdb_status move_to(atdb_request *request, atdb_lane_name lane)
 {
-    request->lane = ATDB_LANE_WAIT;
+    request->lane = lane;
     return ATDB_OK;
 }
 
-static bool is_problem(const atdb_wire_field *field)
-{
-    return field->type == ATDB_WIRE_BYTES &&
-           (field->id == PROBLEM_FIELD || field->id == PROBLEMS_FIELD);
-}
-
-/* Of a well-formed body that has just one problem, or a batch within the limit; else of none. */
-static atdb_problem_list count_problems(atdb_bytes rest, size_t *other_bytes)
-{
-    size_t singles = 0;
-    size_t count = 0;
-    for (atdb_wire_field field; atdb_wire_next(&rest, &field);) {
-        count += is_problem(&field);
-        singles += is_problem(&field) && field.id == PROBLEM_FIELD;
-        *other_bytes += is_problem(&field) ? 0 : field.whole.size;
-    }
-    if (rest.size || (singles && count > 1) || count > ATDB_MAX_REQUEST_PROBLEMS)
-        count = 0;
-    return (atdb_problem_list){.count = count, .is_batch = !singles};
-}
-
-static atdb_status decode(lookup *l, Atdb__LookupRequest **out, atdb_error *err)
+static atdb_status decode(lookup *l, atdb_error *err)
 {
     atdb_request *request = l->request;
-    atdb_bytes rest = {request->body.data, request->body.size};
-    atdb_bytes others = {0};
-    if (request->sends_protobuf)
-        l->problems = count_problems(rest, &others.size);
-    if (!l->problems.count) {
-        ATDB_TRY(atdb_request_decode(request, &atdb__lookup_request__descriptor, out, err));
-        return atdb_problem_list_of(&(*out)->problem, (*out)->problems, (*out)->n_problems,
-                                    &l->problems, err);
-    }
-    uint8_t *room = atdb_arena_alloc(&request->arena, others.size, 1);
-    atdb_bytes *next = atdb_arena_alloc(&request->arena, l->problems.count, sizeof *next);
-    l->unpacked = atdb_arena_alloc(&request->arena, l->problems.count, sizeof(Atdb__Problem *));
-    if (!room || !next || !l->unpacked)
-        return atdb_fail_nomem(err);
-    others.data = room;
-    l->packed = next;
-    l->problems.items = l->unpacked;
-    for (atdb_wire_field field; atdb_wire_next(&rest, &field);)
-        if (is_problem(&field))
-            *next++ = field.value;
-        else
-            room = mempcpy(room, field.whole.data, field.whole.size);
-    return atdb_message_unpack(&request->arena, &atdb__lookup_request__descriptor, others, out, err);
+    Atdb__LookupRequest *body = NULL;
+    ATDB_TRY(atdb_request_decode(request, &atdb__lookup_request__descriptor, &body, err));
+    l->with_records = body->with_records;
+    l->device = body->device;
+    l->versions = atdb_versions_decode(body->versions);
+    ATDB_TRY(
+        atdb_problem_list_of(&body->problem, body->problems, body->n_problems, &l->problems, err));
+    return atdb_limits_decode(body->limits, &l->limits, err);
+}
+
+static atdb_status take_plain(lookup *l, atdb_error *err)
+{
+    Atdb__Limits *limits = NULL;
+    l->with_records = l->plain.with_records;
+    l->device = l->plain.device.text;
+    l->versions = l->plain.versions;
+    l->problems = (atdb_problem_list){NULL, l->plain.count, l->plain.is_batch};
+    if (l->plain.limits.size)
+        ATDB_TRY(atdb_message_unpack(&l->request->arena, &atdb__limits__descriptor, l->plain.limits,
+                                     &limits, err));
+    return atdb_limits_decode(limits, &l->limits, err);
 }
 
 atdb_status atdb_handle_lookup(atdb_request *request, atdb_error *err)
 {
-    Atdb__LookupRequest *body = NULL;
     lookup l = {.request = request, .scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     if (request->lane == ATDB_INLINE && request->body.size > MOST_INLINE_BYTES)
-        return move_to_lane(request);
-    ATDB_TRY(decode(&l, &body, err));
-    ATDB_TRY(atdb_limits_decode(body->limits, &l.limits, err));
-    l.with_records = body->with_records;
-    l.device = body->device;
-    l.versions = atdb_versions_decode(body->versions);
+        return move_to(request, ATDB_LANE_LOOKUP);
+    l.is_plain = request->sends_protobuf &&
+                 atdb_plain_request_read((atdb_bytes){request->body.data, request->body.size}, &l.plain) &&
+                 l.plain.count <= ATDB_MAX_REQUEST_PROBLEMS;
+    ATDB_TRY(l.is_plain ? take_plain(&l, err) : decode(&l, err));
     if (!*l.device || !names_versions(&l.versions)) {
         if (request->lane == ATDB_INLINE && !atdb_inventory_sets(request->daemon->inventory))
-            return move_to_lane(request);
+            return move_to(request, ATDB_LANE_WAIT);
         ATDB_TRY(atdb_lookup_defaults(request, &l.device, &l.versions, err));
     }
     /* A GPU that could not be read has nothing stored, which is a miss and no mistake. */

@@ -22,6 +22,7 @@ static const struct {
     {"401", "A token is missing or unknown."},
     {"403", "The caller lacks the right, or Host or Origin is foreign."},
     {"404", "There is no such device, record, job or file."},
+    {"408", "The request came too slowly."},
     {"413", "The request is past a limit, or the store is at its cap."},
     {"429", "The daemon is busy; try again later."},
     {"500", "The daemon's disk, store or memory failed."},

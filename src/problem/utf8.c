@@ -24,7 +24,10 @@ static size_t character_bytes(const unsigned char *at, size_t left)
 
 bool atdb_utf8_valid(const char *text, size_t length)
 {
-    for (size_t at = 0; at < length;) {
+    size_t at = 0;
+    while (at < length && !(text[at] & 0x80))
+        at++;
+    while (at < length) {
         size_t step = character_bytes((const unsigned char *)text + at, length - at);
         if (!step)
             return false;

@@ -5,8 +5,10 @@
 #include <string.h>
 
 /* Field numbers. */
+enum { DEVICE = 1, VERSIONS, LIMITS, PROBLEM, PROBLEMS, WITH_RECORDS };
 enum { KEY_VERSIONS = 1, KEY_PROBLEM = 2, RECORD_KEY = 2, RECORD_RESULT = 6 };
-enum { RESULT_CANDIDATES = 1, RESULT_DEFAULT_PICK = 2, RESPONSE_ANSWERS = 1 };
+enum { RESULT_CANDIDATES = 1, RESULT_DEFAULT_PICK = 2 };
+enum { RESPONSE_ANSWERS = 1, RESPONSE_DEVICE = 2, RESPONSE_VERSIONS = 3 };
 enum { RECIPE = 1, TIME = 2, WORKSPACE = 4, SCRATCH = 5, NOTES = 6, LIBRARY_PICK = 7 };
 enum { ANSWER_HASH = 1, ANSWER_CANDIDATES = 4, ANSWER_DEFAULT_TIME = 5, ANSWER_RECORD = 6 };
 
@@ -16,7 +18,8 @@ typedef struct member {
     uint8_t offset, form;
 } member;
 
-/* Where each field of a Gemm and a Conv lies in an atdb_problem, from number 1 on. */
+/* Where each field of a Gemm and a Conv lies in an atdb_problem, and of Versions in an
+ * atdb_versions, from number 1 on. */
 // clang-format off
 #define G(name, form) {offsetof(atdb_problem, gemm.name), form}
 #define C(name, form) {offsetof(atdb_problem, conv.name), form}
@@ -34,6 +37,8 @@ static const member conv_members[] = {
     C(input, LIST), C(filter, LIST), C(pad, LIST), C(stride, LIST), C(dilation, LIST),
     C(groups, WIDE), C(layout, NARROW), C(dtype, NARROW), C(compute, NARROW),
     C(align_x, NARROW), C(align_w, NARROW), C(align_y, NARROW), C(epilogue, NARROW)};
+#define V(name) {offsetof(atdb_versions, name), NARROW}
+static const member versions_members[] = {V(cuda_major), V(cublaslt), V(cudnn)};
 // clang-format on
 
 /* The input comes first, and sets the number of dimensions. One number stands for all of them. */
@@ -51,7 +56,7 @@ static bool read_list(atdb_bytes packed, atdb_conv *conv, int64_t *to)
 }
 
 /* Fields must come in order, as every protobuf library writes them, and so none comes twice. */
-static bool read_members(atdb_bytes rest, const member *members, size_t count, atdb_problem *out)
+static bool read_members(atdb_bytes rest, const member *members, size_t count, void *out)
 {
     enum { LONGEST_NARROW_FIELD = 7 };
     atdb_wire_field field;
@@ -67,7 +72,7 @@ static bool read_members(atdb_bytes rest, const member *members, size_t count, a
         else if (m.form == NARROW && field.number <= INT32_MAX &&
                  field.whole.size <= LONGEST_NARROW_FIELD)
             *(uint32_t *)to = (uint32_t)field.number;
-        else if (m.form == NARROW || !read_list(field.value, &out->conv, to))
+        else if (m.form == NARROW || !read_list(field.value, &((atdb_problem *)out)->conv, to))
             return false;
     }
     return true;
@@ -101,11 +106,12 @@ static inline uint8_t *close_field(uint8_t *start, unsigned id, uint8_t *end)
 }
 
 static inline uint8_t *put_members(uint8_t *to, const member *members, size_t count,
-                                   const atdb_problem *problem)
+                                   const void *whole)
 {
+    const atdb_problem *problem = whole; /* if it has a list */
 #pragma GCC unroll 32
     for (unsigned i = 0; i < count; i++) {
-        const void *from = (const char *)problem + members[i].offset;
+        const void *from = (const char *)whole + members[i].offset;
         if (members[i].form == LIST) {
             uint8_t *end = to + OPENING_BYTES;
             for (uint32_t dim = 0; dim < problem->conv.dims; dim++)
@@ -118,6 +124,61 @@ static inline uint8_t *put_members(uint8_t *to, const member *members, size_t co
         }
     }
     return to;
+}
+
+static uint8_t *put_versions(uint8_t *to, unsigned id, const atdb_versions *versions)
+{
+    return close_field(to, id, put_members(to + OPENING_BYTES, versions_members, ATDB_COUNT(versions_members), versions));
+}
+
+size_t atdb_target_write(const char *device, atdb_versions versions, uint8_t *out)
+{
+    uint8_t *end = put_bytes(out, RESPONSE_DEVICE, atdb_bytes_of(device));
+    return (size_t)(put_versions(end, RESPONSE_VERSIONS, &versions) - out);
+}
+
+static bool read_device(atdb_bytes text, atdb_identifier *out)
+{
+    if (text.size >= sizeof out->text || memchr(text.data, 0, text.size))
+        return false;
+    *(char *)mempcpy(out->text, text.data, text.size) = '\0';
+    return true;
+}
+
+static bool read_request_field(const atdb_wire_field *field, atdb_plain_request *out)
+{
+    if (field->type != ATDB_WIRE_BYTES) {
+        out->with_records = field->number;
+        return field->id == WITH_RECORDS && field->whole.size == 2;
+    }
+    if (field->id == DEVICE)
+        return read_device(field->value, &out->device);
+    if (field->id == VERSIONS)
+        return read_members(field->value, versions_members, ATDB_COUNT(versions_members), &out->versions);
+    if (field->id == LIMITS)
+        out->limits = field->value;
+    out->count += field->id == PROBLEM || field->id == PROBLEMS;
+    out->is_batch |= field->id == PROBLEMS;
+    return field->id <= PROBLEMS;
+}
+
+bool atdb_plain_request_read(atdb_bytes body, atdb_plain_request *out)
+{
+    *out = (atdb_plain_request){.rest = body};
+    unsigned seen = 0;
+    for (atdb_wire_field field; body.size; seen |= 1U << field.id)
+        if (!atdb_wire_next(&body, &field) || !read_request_field(&field, out) ||
+            (field.id != PROBLEMS && seen >> field.id & 1))
+            return false;
+    return out->count && !(out->is_batch && seen >> PROBLEM & 1);
+}
+
+atdb_bytes atdb_plain_request_next(atdb_plain_request *request)
+{
+    for (atdb_wire_field field; atdb_wire_next(&request->rest, &field);)
+        if (field.id == PROBLEM || field.id == PROBLEMS)
+            return field.value;
+    return (atdb_bytes){0};
 }
 
 static bool read_problem(atdb_bytes bytes, atdb_problem *out)
@@ -141,11 +202,9 @@ bool atdb_plain_key_make(atdb_versions versions, atdb_bytes problem, atdb_plain_
     if (!read_problem(problem, &plain) ||
         atdb_versions_normalise(&versions, plain.kind, NULL) != ATDB_OK)
         return false;
-    uint8_t *end = put_number(out->data + OPENING_BYTES, 1, versions.cuda_major);
-    end = put_number(put_number(end, 2, versions.cublaslt), 3, versions.cudnn);
-    uint8_t *outer = close_field(out->data, KEY_VERSIONS, end);
+    uint8_t *outer = put_versions(out->data, KEY_VERSIONS, &versions);
     uint8_t *inner = outer + OPENING_BYTES;
-    end = plain.kind == ATDB_KIND_GEMM
+    uint8_t *end = plain.kind == ATDB_KIND_GEMM
               ? put_members(inner + OPENING_BYTES, gemm_members, ATDB_COUNT(gemm_members), &plain)
               : put_members(inner + OPENING_BYTES, conv_members, ATDB_COUNT(conv_members), &plain);
     end = close_field(outer, KEY_PROBLEM, close_field(inner, plain.kind, end));

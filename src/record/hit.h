@@ -6,6 +6,20 @@
 
 #include "record/ban.h"
 
+/* A LookupRequest, whose limits and problems are still packed. */
+typedef struct atdb_plain_request {
+    atdb_identifier device; /* not yet checked */
+    atdb_versions versions;
+    atdb_bytes limits, rest;
+    size_t count; /* of problems; at least 1 */
+    bool is_batch, with_records;
+} atdb_plain_request;
+
+bool atdb_plain_request_read(atdb_bytes body, atdb_plain_request *out);
+
+/* Gives each Problem in turn. */
+atdb_bytes atdb_plain_request_next(atdb_plain_request *request);
+
 typedef struct atdb_plain_key {
     atdb_kind kind;
     atdb_versions versions;
@@ -30,5 +44,9 @@ typedef struct atdb_hit_terms {
  * is 0 unless the record has this very key, no banned candidate, and one within the limits. */
 size_t atdb_hit_write(atdb_bytes record, const atdb_plain_key *key, const atdb_hit_terms *terms,
                       atdb_arena *scratch, uint8_t *out);
+
+/* Writes the rest of a LookupResponse, for an identifier that has been checked, and gives its size. */
+#define ATDB_TARGET_BYTES (ATDB_MAX_IDENTIFIER_BYTES + 32)
+size_t atdb_target_write(const char *device, atdb_versions versions, uint8_t *out);
 
 #endif

@@ -89,8 +89,12 @@ atdb_hash atdb_hash_of(atdb_bytes bytes)
 
 atdb_hash_text atdb_hash_format(const atdb_hash *hash)
 {
+    static const char digits[] = "0123456789abcdef"; /* Nettle makes a call for each byte */
     atdb_hash_text hex = {""};
-    base16_encode_update(hex.text, sizeof hash->bytes, hash->bytes);
+    for (size_t i = 0; i < sizeof hash->bytes; i++) {
+        hex.text[2 * i] = digits[hash->bytes[i] >> 4];
+        hex.text[2 * i + 1] = digits[hash->bytes[i] & 15];
+    }
     return hex;
 }
 

@@ -139,6 +139,8 @@ static atdb_status copy_rows(void *context, atdb_error *err)
     atdb_bytes stored[ATDB_TREE_BATCH];
     ATDB_TRY(tree_of(c->txn, c->table, &tree, err));
     ATDB_TRY(atdb_tree_find(tree, c->keys, c->count, stored, err));
+    if (stored[0].size <= sizeof c->copies->data)
+        atdb_prefetch(stored[0]);
     for (size_t i = 0; i < c->count; i++) {
         if (i + 1 < c->count && stored[i + 1].size <= sizeof c->copies->data)
             atdb_prefetch(stored[i + 1]);

@@ -135,17 +135,24 @@ static atdb_status narrow(const atdb_tree *t, search *s, atdb_error *err)
     return ATDB_OK;
 }
 
-static void prefetch_next_node(const search *s)
+/* Asks for every node that the next few steps could read. */
+static void prefetch_nodes(const search *s, size_t first, size_t count, unsigned steps)
 {
-    const uint8_t *n = (const uint8_t *)node_at(s->page, s->first + s->count / 2);
+    const uint8_t *n = (const uint8_t *)node_at(s->page, first + count / 2);
     __builtin_prefetch(n);
     __builtin_prefetch(n + sizeof(node) + s->key.size);
+    if (steps > 1 && count > 1) {
+        prefetch_nodes(s, first, count - count / 2, steps - 1);
+        prefetch_nodes(s, first + count / 2, count - count / 2, steps - 1);
+    }
 }
 
-/* Each search takes one step in turn, so that its next node has arrived by its next turn. */
+/* Each search takes one step in turn, so that its next node has arrived by its next turn. One
+ * that is alone looks further ahead instead, in the lower pages, which are too many to be cached. */
 static atdb_status search_level(const atdb_tree *t, unsigned level, search *all, const search *end,
                                 atdb_error *err)
 {
+    const unsigned ahead = end - all == 1 && level + 2 >= t->depth && level > 1 ? 3 : 1;
     for (search *s = all; s < end; s++) {
         ATDB_TRY(locate(t, s->number, &s->page, err));
         atdb_prefetch((atdb_bytes){(const uint8_t *)s->page, is_leaf(t, level) ? 64 : 192});
@@ -154,15 +161,16 @@ static atdb_status search_level(const atdb_tree *t, unsigned level, search *all,
         ATDB_TRY(check_head(t, s->page, s->number, level, err));
         s->first = 0;
         s->count = node_count(s->page);
-        prefetch_next_node(s);
+        prefetch_nodes(s, s->first, s->count, ahead);
     }
-    for (bool open = true; open;) {
+    for (unsigned step = 1, open = true; open; step++) {
         open = false;
         for (search *s = all; s < end; s++) {
             if (s->count == 1)
                 continue;
             ATDB_TRY(narrow(t, s, err));
-            prefetch_next_node(s);
+            if (ahead == 1 || step == ahead)
+                prefetch_nodes(s, s->first, s->count, ahead);
             open = true;
         }
     }
