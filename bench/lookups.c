@@ -1,5 +1,6 @@
-/* lookups [RECORDS [PART...]]: the daemon beside Redis, on a million records by default. Prints each
- * target with its figure, and exits with 1 if any is missed. docs/serving-speed.md has the method. */
+/* lookups [RECORDS [PART...]]: the daemon beside Redis, on a million records by default. Prints
+ * each target with its figure, and exits with 1 if any is missed. docs/serving-speed.md has the
+ * method. */
 #include "bench/lookups/servers.h"
 #include "problem/clock.h"
 #include "tests/scripted/script.h"
@@ -13,7 +14,8 @@
 #include <unistd.h>
 
 enum { ROUNDS = 5, CONNECTIONS = 50, BATCH = 256, CROWD = 2000, REMEMBERED = 1000 };
-enum { PACE = 5000, TUNED_AT_ONCE = 1000, HEAP_STEPS = 10, UPLOADS = 2000 };
+enum { PACE = 5000, AT_ONCE = 1000, MISSES = 100000, HEAP_STEPS = 10, UPLOADS = 2000 };
+enum { TUNED = 64000 }; /* more than the scripted worker finishes; each result is a commit */
 
 static size_t records = 1000000;
 static bench_questions questions;
@@ -60,8 +62,9 @@ static void race(const char *target, double least, const char *how, bench_load l
     load.seconds = target ? 2 : 0.5;
     alternate(load, (const bench_server *[]){&ours.server, &redis}, both);
     const double ratio = both[0].keys_per_second / both[1].keys_per_second;
-    report(target, ratio >= least, "%.2f%s: %.0f keys/s against %.0f; CPU a key %.2f us against %.2f",
-           ratio, how, both[0].keys_per_second, both[1].keys_per_second, both[0].server_us_per_key,
+    report(target, ratio >= least,
+           "%.2f%s: %.0f keys/s against %.0f; CPU a key %.2f us against %.2f", ratio, how,
+           both[0].keys_per_second, both[1].keys_per_second, both[0].server_us_per_key,
            both[1].server_us_per_key);
 }
 
@@ -135,6 +138,48 @@ static void measure_tenth(void)
            "%.2f: median %.1f us against %.1f", ratio, both[0].median_us, both[1].median_us);
 }
 
+/* Posts `count` distinct products, a thousand to a request. Each lies between the two texts. */
+static void post_products(const char *path, const char *list, const char *before, const char *after,
+                          int count)
+{
+    static int m;
+    for (int sent = 0; sent < count; sent += AT_ONCE) {
+        atdb_builder body = {0};
+        atdb_put_text(&body, list);
+        for (int i = 0; i < AT_ONCE; i++)
+            atdb_put_text(&body,
+                          test_format(ours.daemon,
+                                      "%s%s{\"gemm\":{\"m\":%d,\"n\":8,\"k\":%d,\"aType\":2}}%s",
+                                      i ? "," : "", before, ++m, SCRIPT_PLAIN, after));
+        atdb_put(&body, "]}", sizeof "]}");
+        require(!body.failed && test_post(ours.daemon, path, (char *)body.data).code / 100 == 2);
+        free(body.data);
+    }
+}
+
+/* Redis is the yardstick, since the machine's own speed drifts between before and after. */
+static double hit_latency_over_redis(void)
+{
+    bench_outcome both[2];
+    alternate((bench_load){.connections = 1, .batch = 1, .seconds = 0.5},
+              (const bench_server *[]){&ours.server, &redis}, both);
+    return both[0].median_us / both[1].median_us;
+}
+
+static void measure_misses(void)
+{
+    const char *target =
+        test_format(ours.daemon, "\"device\":\"%s\",\"versions\":{\"cublaslt\":%u},",
+                    bench_device(), bench_versions().cublaslt);
+    const double before = hit_latency_over_redis();
+    post_products("/v1/lookup", test_format(ours.daemon, "{%s\"problems\":[", target), "", "",
+                  MISSES);
+    post_products("/v1/misses", "{\"misses\":[",
+                  test_format(ours.daemon, "{%s\"problem\":", target), "}", MISSES);
+    const double ratio = hit_latency_over_redis() / before;
+    report("100,000 misses slow hits by under 1.2 times", ratio < 1.2, "%.2f", ratio);
+}
+
 static void measure_crowd(void)
 {
     const bench_outcome outcome = bench_run((bench_load){&ours.server, CROWD, 1, .seconds = 3});
@@ -166,23 +211,6 @@ static bool import_is_over(void)
     return test_has_exited(&import);
 }
 
-/* More than the scripted worker can finish meanwhile. Each result is a commit. */
-static void queue_tuning(void)
-{
-    static int m;
-    for (int job = 0; job < 50; job++) {
-        atdb_builder body = {0};
-        atdb_put_text(&body, "{\"problems\":[");
-        for (int i = 0; i < TUNED_AT_ONCE; i++)
-            atdb_put_text(&body, test_format(ours.daemon,
-                                             "%s{\"gemm\":{\"m\":%d,\"n\":8,\"k\":%d,\"aType\":2}}",
-                                             i ? "," : "", ++m, SCRIPT_PLAIN));
-        atdb_put(&body, "]}", sizeof "]}");
-        require(!body.failed && test_post(ours.daemon, "/v1/tune", (char *)body.data).code == 202);
-        free(body.data);
-    }
-}
-
 /* Asks for an export and reads none of it. */
 static int stall_export(void)
 {
@@ -198,7 +226,7 @@ static void measure_busy(void)
     sync();
     const bench_outcome idle =
         bench_run((bench_load){&ours.server, CONNECTIONS, 1, .per_second = PACE, .seconds = 10});
-    queue_tuning();
+    post_products("/v1/tune", "{\"problems\":[", "", "", TUNED);
     const uint32_t queued = test_health(ours.daemon)->queued;
     const uint64_t disk_bytes = bench_http_disk_bytes(&ours);
     int reader = stall_export();
@@ -224,8 +252,8 @@ static void measure_writes(void)
     bench_server writing = ours.server;
     writing.protocol = &bench_uploads;
     const uint64_t before = bench_commits(&ours);
-    const bench_outcome outcome =
-        bench_run((bench_load){&writing, CONNECTIONS, 1, .token = BENCH_TOKEN, .requests = UPLOADS});
+    const bench_outcome outcome = bench_run(
+        (bench_load){&writing, CONNECTIONS, 1, .token = BENCH_TOKEN, .requests = UPLOADS});
     const double each = (double)outcome.requests / (double)(bench_commits(&ours) - before);
     report("writes are grouped", each > 1.5, "%.1f to a commit, %.0f a second", each,
            outcome.keys_per_second);
@@ -236,8 +264,8 @@ static const struct {
     const char *name;
     void (*measure)(void);
 } parts[] = {{"singles", measure_singles}, {"batches", measure_batches}, {"memory", measure_memory},
-             {"tenth", measure_tenth},     {"crowd", measure_crowd},     {"heap", measure_heap},
-             {"writes", measure_writes},   {"busy", measure_busy}};
+             {"tenth", measure_tenth},     {"misses", measure_misses},   {"crowd", measure_crowd},
+             {"heap", measure_heap},       {"writes", measure_writes},   {"busy", measure_busy}};
 
 /* A bit for each part that is named; 0 if a name is no part's. */
 static unsigned parts_named(char **names)

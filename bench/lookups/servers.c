@@ -136,7 +136,7 @@ uint64_t bench_http_disk_bytes(const bench_daemon *d)
     glob(test_format(d->daemon, "/proc/%d/task/*", (int)d->server.pid), 0, NULL, &threads);
     for (size_t i = 0; i < threads.gl_pathc; i++) {
         const char *folder = threads.gl_pathv[i];
-        if (number_in(folder, "comm", "MHD-") == UINT64_MAX)
+        if (number_in(folder, "comm", "http") == UINT64_MAX)
             continue;
         require(number_in(folder, "io", "read_bytes:") != UINT64_MAX);
         bytes += number_in(folder, "io", "read_bytes:") + number_in(folder, "io", "write_bytes:");
