@@ -85,6 +85,29 @@ static bool check_plain_key(atdb_arena *arena, atdb_versions versions, atdb_byte
     return true;
 }
 
+/* A request that hit.h takes whole must mean the same to protobuf-c. */
+static void check_plain_request(atdb_arena *arena, atdb_bytes body)
+{
+    atdb_plain_request plain;
+    Atdb__LookupRequest *full = NULL;
+    if (!atdb_plain_request_read(body, &plain))
+        return;
+    bool whole = !plain.limits.size && atdb_identifier_check(plain.device.text, NULL) == ATDB_OK;
+    for (size_t i = 0; i < plain.count; i++)
+        whole &= check_plain_key(arena, plain.versions, atdb_plain_request_next(&plain),
+                                 &(atdb_plain_key){0});
+    if (atdb_message_unpack(arena, &atdb__lookup_request__descriptor, body, &full, NULL) !=
+        ATDB_OK) {
+        fuzz_require(!whole);
+        return;
+    }
+    const atdb_versions versions = atdb_versions_decode(full->versions);
+    fuzz_require(strcmp(full->device, plain.device.text) == 0 &&
+                 memcmp(&versions, &plain.versions, sizeof versions) == 0 &&
+                 (bool)full->with_records == plain.with_records &&
+                 (plain.is_batch ? full->n_problems : full->problem != NULL) == plain.count);
+}
+
 /* And any hit that it writes must be the long way's, byte for byte. */
 static void check_hit(atdb_arena *arena, const atdb_record *record)
 {
@@ -144,6 +167,8 @@ static void read_as(const ProtobufCMessageDescriptor *type, atdb_arena *arena, c
     ProtobufCMessage *message = NULL;
     if (json && atdb_json_decode(arena, type, json, &message, &err) == ATDB_OK)
         fuzz_require(atdb_message_pack(arena, message, &bytes, &err) == ATDB_OK);
+    if (type == &atdb__lookup_request__descriptor)
+        check_plain_request(arena, bytes);
     if (type == &atdb__problem__descriptor)
         (void)check_plain_key(arena, FUZZ_VERSIONS, bytes, &(atdb_plain_key){0});
     if (atdb_message_unpack(arena, type, bytes, &message, &err) == ATDB_OK)
