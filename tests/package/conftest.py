@@ -38,7 +38,9 @@ def made(top):
     run("git", "clone", f"file://{top}/origin.git", clone)
     jobs = f"-j{len(os.sched_getaffinity(0))}"
     # One unoptimised build serves both. A packager's flags must not displace the build's own.
-    make(jobs, "deb", "DEB_BUILD=build", "CPPFLAGS=-Wdate-time", cwd=clone, DEB_BUILD_OPTIONS="noopt")
+    make(
+        jobs, "deb", "DEB_BUILD=build", "CPPFLAGS=-Wdate-time", cwd=clone, DEB_BUILD_OPTIONS="noopt"
+    )
     make(jobs, "install", f"PREFIX={top}/a prefix", cwd=clone)
     assert run("git", "status", "--porcelain", cwd=clone) == ""
     (package,) = clone.glob("build/autotuned_*.deb")
