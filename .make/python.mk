@@ -3,6 +3,7 @@
 
 SUITES ?= python tests/manual tests/package tests/watch
 PYTEST_ENV = ATDB_TEST_BUILD='$(abspath $(BUILD))/sanitized' PYTHONDONTWRITEBYTECODE=1 \
+             PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
              ATDB_TEST_CUDA_INCLUDE='$(abspath $(CUDA_INCLUDE))' \
              ATDB_TEST_CC='$(CC) -fsanitize=address,undefined -isystem $(abspath $(CUDA_INCLUDE))'
 

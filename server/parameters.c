@@ -79,8 +79,9 @@ static json_t *describe_words(const char *const *words)
 static json_t *describe_value(const struct meaning *meaning)
 {
     switch (meaning->type) {
-    case SWITCH:
-        return json_pack("{s:s}", "type", "boolean");
+    case SWITCH: /* a bare name is true */
+        return json_pack("{s:[{s:s}, {s:s, s:[sss]}]}", "anyOf", "type", "boolean", "type",
+                         "string", "enum", "1", "0", "");
     case LIMIT:
         return json_pack("{s:s, s:i, s:i}", "type", "integer", "minimum", 1, "maximum",
                          ATDB_MAX_PAGE_RECORDS);

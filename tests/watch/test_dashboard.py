@@ -4,6 +4,7 @@
 import json
 import os
 import re
+import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -286,32 +287,35 @@ def heap_mib(daemon):
     return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) / 1024
 
 
+def cpu_seconds(daemon):
+    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
 def test_a_large_store_is_searched_whole_while_lookups_go_on(page, start):
     """docs/watching.md has the figures that this prints."""
     daemon = start(ASAN_OPTIONS="quarantine_size_mb=1")
     needle = MANY // 3
     daemon.store(result(gemm(m), 10 if m == needle else 1000) for m in range(1, MANY + 1))
+    for query in ({}, {"sort": "speedup"}, {"q": "bf16 777x"}):
+        began = time.monotonic(), cpu_seconds(daemon)
+        daemon.ask("/v1/results", **query)
+        print(
+            f"{query}: {time.monotonic() - began[0]:.2f} s, CPU {cpu_seconds(daemon) - began[1]:.2f} s"
+        )
     daemon.stop()
     daemon.start()
     asked = {"device": GPU, "versions": VERSIONS, "problem": gemm(needle)}
     heaps, waits = [heap_mib(daemon)], []
     with ThreadPoolExecutor() as pool:
-        began = time.monotonic()
         first = pool.submit(daemon.ask, "/v1/results", sort="speedup")
         while not waits or not first.done():
             sent = time.monotonic()
             assert daemon.ask("/v1/lookup", asked)["answers"][0]["candidates"]
             waits.append(time.monotonic() - sent)
             heaps.append(heap_mib(daemon))
-    print(f"{MANY} records: first search {time.monotonic() - began:.2f} s, with {len(waits)}")
-    print(
-        f"lookups of at most {1000 * max(waits):.0f} ms; heap {heaps[0]:.0f} to {max(heaps):.0f} MiB"
-    )
     assert int(first.result()["total"]) == MANY and max(heaps) - heaps[0] < 32
-    for query in ({"sort": "speedup"}, {"sort": "subject"}, {"q": "bf16 777x"}):
-        began = time.monotonic()
-        daemon.ask("/v1/results", **query)
-        print(f"{query}: {time.monotonic() - began:.2f} s")
+    print(f"heap {max(heaps):.0f} MiB; median lookup {1000 * statistics.median(waits):.1f} ms")
 
     page.goto(daemon.url)
     expect(page.locator("#range")).to_have_text(f"1–15 of {MANY:,}")
