@@ -37,7 +37,7 @@ def main(map_file: str, picture: str) -> None:
     with tempfile.TemporaryDirectory(prefix="atdb-") as folder:
         daemon = Watched(Path(folder), ("--gpus", "none"))
         try:
-            daemon.atdb("import", map_file)
+            daemon.atdb("import", "--trust-plans", map_file)
             ask_for_the_maps_problems(daemon)
             photograph(daemon.url, picture)
         finally:
