@@ -23,7 +23,9 @@ struct atdb_store {
     size_t map_bytes, page_bytes; /* map_bytes is 0 if growing lost the map */
     uint8_t *map;                 /* our own, of the same file, for tree.h */
     size_t own_map_bytes;
-    atomic_uint_least64_t latest_write; /* the commit number of the last one that was begun */
+
+    pthread_mutex_t latest_mutex;
+    struct atdb_pin *pins, *latest; /* only the writer changes either */
 
     atomic_bool failing, failed; /* `failure` is being written; it has been */
     atdb_error failure;
@@ -55,11 +57,20 @@ typedef atdb_status atdb_access_step(void *context, atdb_error *err);
 atdb_status atdb_store_guard(atdb_store *store, atdb_access_step *work, void *context,
                              atdb_error *err);
 
-/* Takes SIGBUS, SIGSEGV and LMDB's assertions. Any from outside a guard go where they went before. */
+/* Takes SIGBUS, SIGSEGV and LMDB's assertions. Any from outside a guard go where they went before.
+ */
 void atdb_store_guard_prepare(atdb_store *store);
 
-/* Of a transaction that has its `store`, and `writing` if it is to. */
-atdb_status atdb_txn_begin(atdb_txn *txn, atdb_error *err);
+atdb_status atdb_store_check_mapped(const atdb_store *store, atdb_error *err);
+
+/* For the writer thread. Before a write, it lets go of what nobody reads and makes sure of a spare
+ * pin; after the commit, that pin becomes what new snapshots see. */
+atdb_status atdb_pins_prepare(atdb_store *store, atdb_error *err);
+atdb_status atdb_pins_publish(atdb_store *store, atdb_error *err);
+
+/* With no snapshot open. */
+void atdb_pins_unset(atdb_store *store);
+void atdb_pins_free(atdb_store *store);
 
 int atdb_store_data_fd(const atdb_store *store);
 

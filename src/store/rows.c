@@ -1,5 +1,6 @@
-/* Checksummed rows: the only file that gets, puts and walks the tables. A snapshot reads them through
- * tree.h. A write must see its own changes, so it asks LMDB, after tree.h has checked the way. */
+/* Checksummed rows: the only file that gets, puts and walks the tables. A snapshot reads them
+ * through tree.h. A write must see its own changes, so it asks LMDB, after tree.h has checked the
+ * way. */
 #include "store/internal.h"
 
 #include "record/wire.h"
@@ -108,7 +109,7 @@ atdb_status atdb_row_get(atdb_txn *txn, atdb_table table, atdb_bytes key, atdb_r
                          atdb_error *err)
 {
     step s = {txn, table, .key = key};
-    ATDB_TRY(atdb_store_guard(txn->store, txn->writing ? get_in_write : get_in_snapshot, &s, err));
+    ATDB_TRY(atdb_store_guard(txn->store, txn->handle ? get_in_write : get_in_snapshot, &s, err));
     *out = s.row;
     return ATDB_OK;
 }
@@ -167,6 +168,8 @@ static atdb_status measure(void *context, atdb_error *err)
 uint64_t atdb_rows_bytes(atdb_txn *txn, atdb_table table)
 {
     step s = {txn, .table = table};
+    if (!txn->handle)
+        return txn->trees[table].pages * txn->store->page_bytes;
     return atdb_store_guard(txn->store, measure, &s, NULL) == ATDB_OK ? s.bytes : 0;
 }
 
@@ -241,12 +244,13 @@ static atdb_status advance(void *context, atdb_error *err)
     walk *w = context;
     atdb_bytes key = {0};
     atdb_bytes stored = {0};
-    ATDB_TRY((w->at.txn->writing ? step_in_write : step_in_snapshot)(w, &key, &stored, err));
-    const bool in_order = w->at.txn->writing || atdb_bytes_compare(w->at.row.key, key) < 0;
+    ATDB_TRY((w->at.txn->handle ? step_in_write : step_in_snapshot)(w, &key, &stored, err));
+    const bool in_order = w->at.txn->handle || atdb_bytes_compare(w->at.row.key, key) < 0;
     if (!in_order || key.size > ATDB_LONGEST_ROW_KEY || stored.size > w->at.txn->store->map_bytes)
-        return atdb_fail(err, ATDB_ERR_DAMAGED,
-                         "data.mdb is damaged: its %s table has a row out of place" ATDB_DAMAGE_ADVICE,
-                         atdb_table_names[w->at.table]);
+        return atdb_fail(
+            err, ATDB_ERR_DAMAGED,
+            "data.mdb is damaged: its %s table has a row out of place" ATDB_DAMAGE_ADVICE,
+            atdb_table_names[w->at.table]);
     w->begun = true;
     w->at.row = open_row(key, stored);
     return ATDB_OK;

@@ -1,4 +1,4 @@
-/* Opening a store, its snapshots, and growing its map. The data file is kept as long as the map
+/* Opening a store, and growing its map. The data file is kept as long as the map
  * (sparsely), so that a file shorter than its last page is known to have been cut. */
 #include "store/internal.h"
 
@@ -31,7 +31,7 @@ atdb_status atdb_store_check(int code, const char *doing, atdb_error *err)
     if (code == 0)
         return ATDB_OK;
     bool damaged = code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND || code == MDB_INVALID ||
- code == MDB_CURSOR_FULL;
+                   code == MDB_CURSOR_FULL;
     atdb_status status = damaged ? ATDB_ERR_DAMAGED : code == ENOMEM ? ATDB_ERR_NOMEM : ATDB_ERR_IO;
     return atdb_fail(err, status, "%s: %s", doing, mdb_strerror(code));
 }
@@ -109,9 +109,11 @@ static atdb_status make_room(atdb_store *store, size_t bytes, atdb_error *err)
 static atdb_status remap(void *context, atdb_error *err)
 {
     atdb_store *store = context;
+    atdb_pins_unset(store);
     int code = mdb_env_set_mapsize(store->env, store->own_map_bytes);
     store->map_bytes = code ? 0 : store->own_map_bytes;
-    return atdb_store_check(code, "mapping the store", err);
+    ATDB_TRY(atdb_store_check(code, "mapping the store", err));
+    return store->latest ? atdb_pins_publish(store, err) : ATDB_OK;
 }
 
 static atdb_status extend_own_map(atdb_store *store, size_t bytes, atdb_error *err)
@@ -215,7 +217,7 @@ static atdb_status open_environment(atdb_store *store, const char *folder, atdb_
     if (!code)
         code = mdb_env_set_maxreaders(store->env, MAX_READERS);
     if (!code)
-        code = mdb_env_open(store->env, folder, 0, 0600);
+        code = mdb_env_open(store->env, folder, MDB_NOTLS, 0600);
     if (!code)
         code = mdb_reader_check(store->env, NULL);
     ATDB_TRY(atdb_store_check(code, "opening data.mdb", err));
@@ -270,6 +272,7 @@ atdb_status atdb_store_open(const char *folder, atdb_store **out, atdb_error *er
     *store = (atdb_store){.lock_fd = -1,
                           .scan_lock = PTHREAD_RWLOCK_INITIALIZER,
                           .map_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                          .latest_mutex = PTHREAD_MUTEX_INITIALIZER,
                           .rules_mutex = PTHREAD_MUTEX_INITIALIZER,
                           .observer_mutex = PTHREAD_MUTEX_INITIALIZER,
                           .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -296,6 +299,7 @@ void atdb_store_close(atdb_store *store)
         return;
     atdb_writer_stop(store);
     atdb_rules_release(store->rules);
+    atdb_pins_free(store);
     if (store->env)
         mdb_env_close(store->env);
     if (store->map)
@@ -305,83 +309,10 @@ void atdb_store_close(atdb_store *store)
     free(store);
 }
 
-static atdb_status read_directory(atdb_txn *txn, uint64_t commit, atdb_error *err)
+atdb_status atdb_store_check_mapped(const atdb_store *store, atdb_error *err)
 {
-    const atdb_store *store = txn->store;
-    return atdb_tree_of_commit((atdb_bytes){store->map, store->map_bytes}, store->page_bytes,
-                               commit, &txn->directory, err);
-}
-
-/* LMDB is about to read, and copy, the directory and the list of free pages. */
-static atdb_status begin_write(atdb_txn *txn, atdb_error *err)
-{
-    ATDB_TRY(atdb_store_check(mdb_txn_begin(txn->store->env, NULL, 0, &txn->handle),
-                              "writing to the store", err));
-    const uint64_t commit = mdb_txn_id(txn->handle) - 1;
-    txn->store->latest_write = commit + 1;
-    ATDB_TRY(read_directory(txn, commit, err));
-    ATDB_TRY(atdb_tree_check_around(&txn->directory, (atdb_bytes){0}, false, err));
-    return atdb_pages_check_free(atdb_store_data_fd(txn->store), &txn->directory, commit, err);
-}
-
-/* The next commit but one reuses the snapshot's header. If that has begun, a later one is taken. */
-static atdb_status begin_read(atdb_txn *txn, atdb_error *err)
-{
-    for (;;) {
-        ATDB_TRY(atdb_store_check(mdb_txn_begin(txn->store->env, NULL, MDB_RDONLY, &txn->handle),
-                                  "reading the store", err));
-        const uint64_t commit = mdb_txn_id(txn->handle);
-        const atdb_status status = read_directory(txn, commit, err);
-        if (atomic_fetch_add(&txn->store->latest_write, 0) < commit + 2)
-            return status;
-        mdb_txn_abort(txn->handle);
-        txn->handle = NULL;
-    }
-}
-
-static atdb_status begin(void *context, atdb_error *err)
-{
-    atdb_txn *txn = context;
-    ATDB_TRY(atdb_tree_check_headers(txn->store->map, txn->store->page_bytes, err));
-    return txn->writing ? begin_write(txn, err) : begin_read(txn, err);
-}
-
-atdb_status atdb_txn_begin(atdb_txn *txn, atdb_error *err)
-{
-    if (!txn->store->map_bytes)
+    if (!store->map_bytes)
         return atdb_fail(err, ATDB_ERR_UNAVAILABLE,
                          "the store could not be mapped again after growing; restart the daemon");
-    return atdb_store_guard(txn->store, begin, txn, err);
-}
-
-static atdb_status begin_snapshot(atdb_store *store, bool lengthy, atdb_txn *out, atdb_error *err)
-{
-    *out = (atdb_txn){.store = store, .lengthy = lengthy};
-    if (lengthy)
-        pthread_rwlock_rdlock(&store->scan_lock);
-    pthread_rwlock_rdlock(&store->map_lock);
-    atdb_status status = atdb_txn_begin(out, err);
-    if (status != ATDB_OK)
-        atdb_store_read_end(out);
-    return status;
-}
-
-atdb_status atdb_store_read_begin(atdb_store *store, atdb_txn *out, atdb_error *err)
-{
-    return begin_snapshot(store, false, out, err);
-}
-
-atdb_status atdb_store_scan_begin(atdb_store *store, atdb_txn *out, atdb_error *err)
-{
-    return begin_snapshot(store, true, out, err);
-}
-
-void atdb_store_read_end(atdb_txn *txn)
-{
-    if (txn->handle)
-        mdb_txn_abort(txn->handle);
-    txn->handle = NULL;
-    pthread_rwlock_unlock(&txn->store->map_lock);
-    if (txn->lengthy)
-        pthread_rwlock_unlock(&txn->store->scan_lock);
+    return ATDB_OK;
 }

@@ -23,9 +23,10 @@ typedef enum atdb_table {
 /* One snapshot, or one write in progress. A thread has at most one at a time. */
 typedef struct atdb_txn {
     atdb_store *store;
-    struct MDB_txn *handle;
-    atdb_tree directory, trees[ATDB_TABLES]; /* as last committed; a table's once it is used */
-    bool writing, lengthy;
+    struct MDB_txn *handle;                  /* of a write */
+    struct atdb_pin *pin;                    /* of a snapshot */
+    atdb_tree directory, trees[ATDB_TABLES]; /* as last committed */
+    bool lengthy;
     bool out_of_room;       /* the write needs a larger map */
     bool filling, admitted; /* it adds to what cap.h limits; it has leave to */
 } atdb_txn;

@@ -3,14 +3,18 @@
 #include "record/wire.h"
 #include "store/layout.h"
 
-atdb_status atdb_tree_check_headers(const uint8_t *map, size_t page_bytes, atdb_error *err)
+atdb_status atdb_tree_check_headers(const uint8_t *map, size_t page_bytes, uint64_t commit,
+                                    atdb_error *err)
 {
+    bool is_recent = false;
     for (uint64_t number = 0; number < HEADER_PAGES; number++) {
         const header *h = (const header *)(map + number * page_bytes);
         if (h->flags != HEADER || h->magic != MAGIC)
             return fault(number, "is not LMDB's header", err);
+        is_recent |= h->commit >= commit; /* one of the two may be half written */
     }
-    return ATDB_OK;
+    return is_recent ? ATDB_OK
+                     : fault(commit % HEADER_PAGES, "is not the header that was last written", err);
 }
 
 static atdb_status plant(const tree *stated, atdb_tree *t, atdb_error *err)
@@ -19,6 +23,7 @@ static atdb_status plant(const tree *stated, atdb_tree *t, atdb_error *err)
         (stated->root == NO_PAGE) != !stated->depth)
         return fault(stated->root, "is the root of a table with a wrong description", err);
     t->root = stated->root;
+    t->pages = stated->branches + stated->leaves + stated->overflows;
     t->depth = stated->depth;
     return ATDB_OK;
 }
@@ -148,7 +153,8 @@ static void prefetch_nodes(const search *s, size_t first, size_t count, unsigned
 }
 
 /* Each search takes one step in turn, so that its next node has arrived by its next turn. One
- * that is alone looks further ahead instead, in the lower pages, which are too many to be cached. */
+ * that is alone looks further ahead instead, in the lower pages, which are too many to be cached.
+ */
 static atdb_status search_level(const atdb_tree *t, unsigned level, search *all, const search *end,
                                 atdb_error *err)
 {

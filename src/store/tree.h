@@ -14,14 +14,16 @@
 
 typedef struct atdb_tree {
     const uint8_t *map;
-    uint64_t last_page, root;
+    uint64_t last_page, root, pages;
     uint32_t page_bytes;
     uint16_t depth; /* 0 if it is empty */
     bool is_directory;
     uint64_t inspected[4]; /* pages that were found sound throughout, by level */
 } atdb_tree;
 
-atdb_status atdb_tree_check_headers(const uint8_t *map, size_t page_bytes, atdb_error *err);
+/* Whether the file has headers, and is not a copy from before that commit. */
+atdb_status atdb_tree_check_headers(const uint8_t *map, size_t page_bytes, uint64_t commit,
+                                    atdb_error *err);
 
 /* The directory of tables, from the commit's header. */
 atdb_status atdb_tree_of_commit(atdb_bytes map, size_t page_bytes, uint64_t commit, atdb_tree *out,
