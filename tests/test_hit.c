@@ -108,7 +108,7 @@ static void test_hit_needs_the_whole_key_and_keeps_later_fields(void **state)
     (void)state;
     atdb_error err;
     atdb_plain_key key;
-    uint8_t reply[ATDB_HIT_BYTES(1024)];
+    uint8_t reply[ATDB_HIT_BYTES(1024, false)];
     const atdb_hit_terms terms = {0};
     Atdb__Record *message = test_record(test_arena(), PLAIN_SAMPLE).message;
     assert_ok(atdb_message_unpack(test_arena(), &atdb__candidate__descriptor,
@@ -165,7 +165,7 @@ static void change_the_store(uint64_t *seed)
     Atdb__DenyRequest ban = ATDB__DENY_REQUEST__INIT;
     ban.device = banned->message->device;
     ban.versions = banned->message->key->versions;
-    ban.whole = test_random(seed, 2);
+    ban.whole = test_random(seed, 2) == 1;
     const atdb_recipe named = atdb_recipe_as_banned(recipe, ban.whole);
     ban.recipe = atdb_recipe_encode(test_arena(), &named);
     ban.reason = "a test";

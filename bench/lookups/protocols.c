@@ -112,7 +112,7 @@ static void ask_redis(const bench_load *load, size_t first, atdb_builder *out)
 }
 
 /* Steps over a line of Redis's protocol, which holds a number. False if it has not all come. */
-static bool take_line(atdb_bytes reply, size_t *at, char type, size_t expected)
+static bool take_line(atdb_bytes reply, size_t *at, uint8_t type, size_t expected)
 {
     size_t number = 0;
     size_t i = *at + 1;

@@ -16,17 +16,17 @@ typedef struct lookup {
     atdb_request *request;
     atdb_problem_list problems;
     atdb_plain_request plain; /* its problems are those still to be answered */
-    bool is_plain;            /* if so, `problems` has no items */
     const char *device;
     atdb_versions versions;
-    atdb_limits limits;
+    bool is_plain; /* if so, `problems` has no items */
     bool with_records;
+    bool in_doubt;    /* there is no view */
+    bool have_census; /* taken at the first miss */
+    atdb_limits limits;
     size_t answered, record_bytes; /* in the reply so far */
     atdb_txn txn;
     atdb_view view;
-    bool in_doubt; /* there is no view */
     atdb_arena scratch;
-    bool have_census; /* taken at the first miss */
     atdb_tally *census;
     char why[400];
     uint64_t outcomes[ATDB_LOOKUP_OUTCOMES];
@@ -136,8 +136,8 @@ static atdb_status make_key(lookup *l, size_t index, atdb_bytes packed, atdb_key
     if (!l->is_plain)
         return atdb_problem_list_key(&l->problems, index, &l->scratch, l->versions, out, err);
     ATDB_TRY(atdb_message_unpack(&l->scratch, &atdb__problem__descriptor, packed, &problem, err));
-    return atdb_problem_list_blame(&l->problems, index,
-                                   atdb_key_of_problem(&l->scratch, l->versions, problem, out, err), err);
+    return atdb_problem_list_blame(
+        &l->problems, index, atdb_key_of_problem(&l->scratch, l->versions, problem, out, err), err);
 }
 
 static atdb_status answer_in_full(lookup *l, atdb_bytes packed, atdb_error *err)
@@ -161,12 +161,13 @@ static atdb_status answer_from_copy(lookup *l, atdb_bytes packed, const atdb_pla
 {
     atdb_buffer *reply = &l->request->reply.buffer;
     const atdb_hit_terms terms = {l->limits, l->view.bans, l->with_records};
-    uint8_t *room = atdb_buffer_extend(reply, ATDB_HIT_BYTES(copy->size));
+    const size_t most = ATDB_HIT_BYTES(copy->size, l->with_records);
+    uint8_t *room = atdb_buffer_extend(reply, most);
     if (!room)
         return atdb_fail_nomem(err);
     size_t size =
         atdb_hit_write((atdb_bytes){copy->data, copy->size}, key, &terms, &l->scratch, room);
-    reply->size -= ATDB_HIT_BYTES(copy->size) - size;
+    reply->size -= most - size;
     if (!size)
         return answer_in_full(l, packed, err);
     l->answered++;
@@ -295,9 +296,10 @@ atdb_status atdb_handle_lookup(atdb_request *request, atdb_error *err)
     lookup l = {.request = request, .scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     if (request->lane == ATDB_INLINE && request->body.size > MOST_INLINE_BYTES)
         return move_to(request, ATDB_LANE_LOOKUP);
-    l.is_plain = request->sends_protobuf &&
-                 atdb_plain_request_read((atdb_bytes){request->body.data, request->body.size}, &l.plain) &&
-                 l.plain.count <= ATDB_MAX_REQUEST_PROBLEMS;
+    l.is_plain =
+        request->sends_protobuf &&
+        atdb_plain_request_read((atdb_bytes){request->body.data, request->body.size}, &l.plain) &&
+        l.plain.count <= ATDB_MAX_REQUEST_PROBLEMS;
     ATDB_TRY(l.is_plain ? take_plain(&l, err) : decode(&l, err));
     if (!*l.device || !names_versions(&l.versions)) {
         if (request->lane == ATDB_INLINE && !atdb_inventory_sets(request->daemon->inventory))

@@ -128,7 +128,9 @@ static inline uint8_t *put_members(uint8_t *to, const member *members, size_t co
 
 static uint8_t *put_versions(uint8_t *to, unsigned id, const atdb_versions *versions)
 {
-    return close_field(to, id, put_members(to + OPENING_BYTES, versions_members, ATDB_COUNT(versions_members), versions));
+    return close_field(
+        to, id,
+        put_members(to + OPENING_BYTES, versions_members, ATDB_COUNT(versions_members), versions));
 }
 
 size_t atdb_target_write(const char *device, atdb_versions versions, uint8_t *out)
@@ -154,7 +156,8 @@ static bool read_request_field(const atdb_wire_field *field, atdb_plain_request 
     if (field->id == DEVICE)
         return read_device(field->value, &out->device);
     if (field->id == VERSIONS)
-        return read_members(field->value, versions_members, ATDB_COUNT(versions_members), &out->versions);
+        return read_members(field->value, versions_members, ATDB_COUNT(versions_members),
+                            &out->versions);
     if (field->id == LIMITS)
         out->limits = field->value;
     out->count += field->id == PROBLEM || field->id == PROBLEMS;
@@ -204,9 +207,10 @@ bool atdb_plain_key_make(atdb_versions versions, atdb_bytes problem, atdb_plain_
         return false;
     uint8_t *outer = put_versions(out->data, KEY_VERSIONS, &versions);
     uint8_t *inner = outer + OPENING_BYTES;
-    uint8_t *end = plain.kind == ATDB_KIND_GEMM
-              ? put_members(inner + OPENING_BYTES, gemm_members, ATDB_COUNT(gemm_members), &plain)
-              : put_members(inner + OPENING_BYTES, conv_members, ATDB_COUNT(conv_members), &plain);
+    uint8_t *end =
+        plain.kind == ATDB_KIND_GEMM
+            ? put_members(inner + OPENING_BYTES, gemm_members, ATDB_COUNT(gemm_members), &plain)
+            : put_members(inner + OPENING_BYTES, conv_members, ATDB_COUNT(conv_members), &plain);
     end = close_field(outer, KEY_PROBLEM, close_field(inner, plain.kind, end));
     out->kind = plain.kind;
     out->versions = versions;
@@ -221,7 +225,7 @@ static atdb_bytes result_in(atdb_bytes record, const atdb_plain_key *key)
     bool is_ours = false;
     for (atdb_wire_field field; atdb_wire_next(&record, &field);) {
         if (field.id == RECORD_KEY)
-            is_ours = field.value.size == key->size &&
+            is_ours = field.value.data && field.value.size == key->size &&
                       memcmp(field.value.data, key->data, key->size) == 0;
         if (field.id == RECORD_RESULT && is_ours)
             return field.value;

@@ -1,6 +1,6 @@
-/* A lookup's commonest case, a hit on a product or convolution, worked on the wire: protobuf-c takes
- * ten times as long over the same bytes. Whatever is unusual is declined, and left to key.h and
- * record.h, which define the answer. tests/test_hit.c holds the two ways to the same bytes. */
+/* A lookup's commonest case, a hit on a product or convolution, worked on the wire: protobuf-c
+ * takes ten times as long over the same bytes. Whatever is unusual is declined, and left to key.h
+ * and record.h, which define the answer. tests/test_hit.c holds the two ways to the same bytes. */
 #ifndef ATDB_RECORD_HIT_H
 #define ATDB_RECORD_HIT_H
 
@@ -38,14 +38,16 @@ typedef struct atdb_hit_terms {
 } atdb_hit_terms;
 
 /* The room that the answer from a record of this size may need. */
-#define ATDB_HIT_BYTES(record_bytes) (2 * (record_bytes) + 128)
+#define ATDB_HIT_BYTES(record_bytes, with_record)                                                  \
+    ((size_t)(record_bytes) * (1 + (with_record)) + 128)
 
-/* Writes a LookupResponse with one answer, from a record's canonical bytes, and gives its size. That
- * is 0 unless the record has this very key, no banned candidate, and one within the limits. */
+/* Writes a LookupResponse with one answer, from a record's canonical bytes, and gives its size.
+ * That is 0 unless the record has this very key, no banned candidate, and one within the limits. */
 size_t atdb_hit_write(atdb_bytes record, const atdb_plain_key *key, const atdb_hit_terms *terms,
                       atdb_arena *scratch, uint8_t *out);
 
-/* Writes the rest of a LookupResponse, for an identifier that has been checked, and gives its size. */
+/* Writes the rest of a LookupResponse, for an identifier that has been checked, and gives its size.
+ */
 #define ATDB_TARGET_BYTES (ATDB_MAX_IDENTIFIER_BYTES + 32)
 size_t atdb_target_write(const char *device, atdb_versions versions, uint8_t *out);
 

@@ -126,7 +126,7 @@ static void copy_row(atdb_bytes key, atdb_bytes stored, atdb_copy *out)
 {
     out->is_absent = !stored.data;
     out->size = 0;
-    if (stored.size <= CHECKSUM_BYTES || stored.size > sizeof out->data)
+    if (!stored.data || stored.size <= CHECKSUM_BYTES || stored.size > sizeof out->data)
         return;
     const atdb_bytes value = {out->data, stored.size - CHECKSUM_BYTES};
     memcpy(out->data, stored.data + CHECKSUM_BYTES, value.size);

@@ -188,7 +188,7 @@ atdb_status atdb_tree_find(const atdb_tree *t, const atdb_bytes *keys, size_t co
 {
     search all[ATDB_TREE_BATCH];
     for (size_t i = 0; i < count; i++) {
-        all[i] = (search){keys[i], .number = t->root};
+        all[i] = (search){keys[i], t->root, .page = (const page *)t->map};
         values[i] = (atdb_bytes){0};
     }
     for (unsigned level = 0; level < t->depth; level++) {
@@ -271,9 +271,10 @@ atdb_status atdb_tree_next(atdb_tree *t, atdb_tree_cursor *cursor, atdb_bytes *k
 atdb_status atdb_tree_check_around(atdb_tree *t, atdb_bytes key, bool with_neighbours,
                                    atdb_error *err)
 {
-    atdb_tree_cursor way;
+    atdb_tree_cursor way = {0};
     ATDB_TRY(atdb_tree_seek(t, key, &way, err));
-    for (unsigned level = 1; with_neighbours && level < t->depth; level++) {
+    for (unsigned level = 1; with_neighbours && level < ATDB_DEEPEST_TREE && way.pages[level];
+         level++) {
         const page *parent = way.pages[level - 1];
         const size_t index = way.indices[level - 1];
         const page *neighbour = NULL;

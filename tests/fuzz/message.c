@@ -118,7 +118,7 @@ static void check_hit(atdb_arena *arena, const atdb_record *record)
                  ATDB_OK);
     if (!check_plain_key(arena, record->key.versions, bytes, &key))
         return;
-    uint8_t *hit = malloc(ATDB_HIT_BYTES(record->bytes.size));
+    uint8_t *hit = malloc(ATDB_HIT_BYTES(record->bytes.size, terms.with_record));
     const size_t size = atdb_hit_write(record->bytes, &key, &terms, arena, hit);
     if (size) {
         atdb_hash_text hash = atdb_hash_format(&key.hash);
