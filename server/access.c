@@ -86,10 +86,6 @@ static atdb_status load_tokens(const char *path, atdb_arena *arena, atdb_access 
     FILE *file = fopen(path, "re");
     if (!file)
         return atdb_fail(err, ATDB_ERR_IO, "the token file %s: %s", path, strerror(errno));
-    struct stat info;
-    if (fstat(fileno(file), &info) == 0 && (info.st_mode & S_IROTH))
-        atdb_log(ATDB_WARNING, "secret_readable",
-                 "every user can read the token file %s; chmod o-r it", path);
     atdb_status status = ATDB_OK;
     char *line = NULL;
     size_t capacity = 0;
@@ -98,10 +94,16 @@ static atdb_status load_tokens(const char *path, atdb_arena *arena, atdb_access 
         if ((status = add_token(line + (has_bom ? 3 : 0), arena, access, err)) != ATDB_OK)
             atdb_error_prefix(err, "%s:%u", path, number);
     }
+    if (status == ATDB_OK && ferror(file))
+        status = atdb_fail(err, ATDB_ERR_IO, "the token file %s: %s", path, strerror(errno));
     free(line);
     fclose(file);
     if (status == ATDB_OK && !access->tokens)
         return atdb_fail(err, ATDB_ERR_INVALID, "the token file %s holds no tokens", path);
+    struct stat info;
+    if (status == ATDB_OK && stat(path, &info) == 0 && (info.st_mode & S_IROTH))
+        atdb_log(ATDB_WARNING, "secret_readable",
+                 "every user can read the token file %s; chmod o-r it", path);
     return status;
 }
 

@@ -163,34 +163,45 @@ static const struct flag {
     {"version", NULL, set_switch, AT(version), false, "Print the release and exit."},
 };
 
-#define FIRST_FLAG_CODE 256
+/* getopt_long() takes any prefix of a name, which each new flag could make ambiguous. */
+static const struct flag *flag_named(const char *word)
+{
+    for (size_t i = 0; strncmp(word, "--", 2) == 0 && i < ATDB_COUNT(flags); i++)
+        if (strcspn(word + 2, "=") == strlen(flags[i].name) &&
+            strncmp(word + 2, flags[i].name, strlen(flags[i].name)) == 0)
+            return &flags[i];
+    return NULL;
+}
+
+/* `code` is what getopt_long() made of `word`. */
+static atdb_status take_flag(int code, const char *word, atdb_options *options, bool *given,
+                             atdb_error *err)
+{
+    const struct flag *flag = flag_named(strcmp(word, "-h") == 0 ? "--help" : word);
+    if (!flag && word[1] != '-')
+        return atdb_fail(err, ATDB_ERR_INVALID, "there is no flag %.2s; they begin with --", word);
+    if (!flag)
+        return atdb_fail(err, ATDB_ERR_INVALID, "there is no flag %.*s", safe_length(word), word);
+    if (code == '?')
+        return atdb_fail(err, ATDB_ERR_INVALID, "--%s takes no value", flag->name);
+    /* As in `--db $UNSET --gpus=none`, which must not make a store of that name. */
+    if (code == ':' || (flag->argument && !strchr(word, '=') && strncmp(optarg, "--", 2) == 0))
+        return atdb_fail(err, ATDB_ERR_INVALID, "--%s needs a value", flag->name);
+    given[flag - flags] = true;
+    if (flag->set((char *)options + flag->offset, flag->argument ? optarg : NULL, err) == ATDB_OK)
+        return ATDB_OK;
+    atdb_error_prefix(err, "--%s", flag->name);
+    return ATDB_ERR_INVALID;
+}
 
 static atdb_status read_arguments(int argc, char **argv, atdb_options *options, bool *given,
                                   atdb_error *err)
 {
     struct option table[ATDB_COUNT(flags) + 1] = {0};
     for (size_t i = 0; i < ATDB_COUNT(flags); i++)
-        table[i] = (struct option){flags[i].name, flags[i].argument != NULL, NULL,
-                                   FIRST_FLAG_CODE + (int)i};
-    for (int code; (code = getopt_long(argc, argv, ":h", table, NULL)) != -1;) {
-        if (code == 'h') {
-            options->help = true;
-            continue;
-        }
-        if (code == ':')
-            return atdb_fail(err, ATDB_ERR_INVALID, "%s needs a value", argv[optind - 1]);
-        if (code < FIRST_FLAG_CODE && optopt > 0 && optopt < FIRST_FLAG_CODE)
-            return atdb_fail(err, ATDB_ERR_INVALID, "there is no flag -%c", optopt);
-        if (code < FIRST_FLAG_CODE)
-            return atdb_fail(err, ATDB_ERR_INVALID, "there is no flag %.*s",
-                             safe_length(argv[optind - 1]), argv[optind - 1]);
-        const struct flag *flag = &flags[code - FIRST_FLAG_CODE];
-        given[flag - flags] = true;
-        if (flag->set((char *)options + flag->offset, optarg, err) != ATDB_OK) {
-            atdb_error_prefix(err, "--%s", flag->name);
-            return ATDB_ERR_INVALID;
-        }
-    }
+        table[i] = (struct option){flags[i].name, flags[i].argument != NULL, NULL, 0};
+    for (int at = 1, code; (code = getopt_long(argc, argv, "+:h", table, NULL)) != -1; at = optind)
+        ATDB_TRY(take_flag(code, argv[at], options, given, err));
     if (optind < argc)
         return atdb_fail(err, ATDB_ERR_INVALID, "'%.*s' belongs to no flag",
                          safe_length(argv[optind]), argv[optind]);

@@ -18,7 +18,10 @@ static atdb_status read_pem(const char *flag, const char *path, const char *labe
     if (!file)
         return atdb_fail(err, ATDB_ERR_IO, "%s %s: %s", flag, path, strerror(errno));
     size_t size = fread(text, 1, MOST_PEM_BYTES, file);
+    int cause = ferror(file) ? errno : 0;
     fclose(file);
+    if (cause)
+        return atdb_fail(err, ATDB_ERR_IO, "%s %s: %s", flag, path, strerror(cause));
     if (size == MOST_PEM_BYTES || !strstr(text, label))
         return atdb_fail(err, ATDB_ERR_INVALID,
                          "%s %s: it is not a PEM file of under %u KiB with a %s", flag, path,
@@ -34,10 +37,11 @@ atdb_status atdb_tls_load(const atdb_options *options, atdb_arena *arena, atdb_t
     *out = (atdb_tls){0};
     if (!options->tls_cert)
         return ATDB_OK;
+    ATDB_TRY(
+        read_pem("--tls-cert", options->tls_cert, "CERTIFICATE", arena, &out->certificate, err));
+    ATDB_TRY(read_pem("--tls-key", options->tls_key, "PRIVATE KEY", arena, &out->key, err));
     if (stat(options->tls_key, &info) == 0 && (info.st_mode & S_IROTH))
         atdb_log(ATDB_WARNING, "secret_readable", "every user can read the key %s; chmod o-r it",
                  options->tls_key);
-    ATDB_TRY(
-        read_pem("--tls-cert", options->tls_cert, "CERTIFICATE", arena, &out->certificate, err));
-    return read_pem("--tls-key", options->tls_key, "PRIVATE KEY", arena, &out->key, err);
+    return ATDB_OK;
 }

@@ -2,6 +2,8 @@
 #include "tests/support/check.h"
 #include "tests/support/http.h"
 
+#include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static test_command command_of(test_daemon *daemon, const char *const *flags)
@@ -41,6 +43,9 @@ static void test_wrong_usage_exits_with_two_and_makes_no_store(void **state)
     ENDS(2, "--db DIR is required", "--gpus", "0");
     ENDS(2, "--db needs a value", "--db");
     ENDS(2, "no flag --port", "--db", db, "--port", "1");
+    ENDS(2, "--token-file needs a value", "--db", db, "--token-file", "--gpus=none");
+    ENDS(2, "no flag --gpu", "--db", db, "--gpu", "0", "--help");
+    ENDS(2, "--version takes no value", "--version=1");
     ENDS(2, "no flag -x", "--db", db, "-xy");
     ENDS(2, "'extra' belongs to no flag", "--db", db, "extra");
     const char *const gpus[] = {"", "0,", "-1", "64", "0-3", "first"};
@@ -71,6 +76,24 @@ static void test_variables_stand_in_for_flags_and_flags_win(void **state)
     assert_int_not_equal(access(daemon->socket + strlen("unix:"), F_OK), 0);
 }
 
+static void test_a_hangup_stops_it_cleanly_unless_it_runs_under_nohup(void **state)
+{
+    test_daemon *daemon = *state;
+    test_daemon_start(daemon, NULL, NULL);
+    require(kill(daemon->process.pid, SIGHUP) == 0);
+    test_output output = test_finish(&daemon->process);
+    assert_int_equal(output.status, 0);
+    assert_int_not_equal(access(daemon->socket + strlen("unix:"), F_OK), 0);
+    test_output_free(&output);
+
+    sighandler_t before = signal(SIGHUP, SIG_IGN);
+    test_daemon_start(daemon, NULL, NULL);
+    require(signal(SIGHUP, before) != SIG_ERR && kill(daemon->process.pid, SIGHUP) == 0);
+    for (int i = 0; i < 50; i++)
+        assert_int_equal(test_get(daemon, "/v1/devices").code, 200);
+    assert_null(strstr(test_daemon_log(daemon), "stopping"));
+}
+
 static void test_second_daemon_is_refused_and_leaves_the_first_alone(void **state)
 {
     test_daemon *daemon = *state;
@@ -97,6 +120,23 @@ static void test_unusable_settings_are_refused_by_name(void **state)
     assert_int_equal(access(file, F_OK), 0);
 }
 
+static void test_a_wrong_secret_file_is_named_and_gets_no_advice_to_hide_it(void **state)
+{
+    test_daemon *daemon = *state;
+    const char *open = test_format(daemon, "%s/open", daemon->folder.text);
+    require(mkdir(open, 0) == 0 && chmod(open, 0755) == 0);
+    const char *const *cases[] = {
+        TEST_LIST("--db", daemon->db.text, "--listen=127.0.0.1:0", "--token-file", open),
+        TEST_LIST("--db", daemon->db.text, "--listen=127.0.0.1:0", "--tls-cert", open, "--tls-key",
+                  open)};
+    for (size_t i = 0; i < ATDB_COUNT(cases); i++) {
+        test_output output = test_run(command_of(daemon, cases[i]));
+        assert_contains(output.err, "open: Is a directory");
+        assert_null(strstr(output.err, "chmod"));
+        test_output_free(&output);
+    }
+}
+
 static void test_missing_worker_leaves_a_daemon_that_serves(void **state)
 {
     test_daemon *daemon = *state;
@@ -114,8 +154,10 @@ int main(void)
         TEST(test_help_and_version_need_no_store),
         TEST(test_wrong_usage_exits_with_two_and_makes_no_store),
         TEST(test_variables_stand_in_for_flags_and_flags_win),
+        TEST(test_a_hangup_stops_it_cleanly_unless_it_runs_under_nohup),
         TEST(test_second_daemon_is_refused_and_leaves_the_first_alone),
         TEST(test_unusable_settings_are_refused_by_name),
+        TEST(test_a_wrong_secret_file_is_named_and_gets_no_advice_to_hide_it),
         TEST(test_missing_worker_leaves_a_daemon_that_serves),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
