@@ -77,6 +77,17 @@ static void test_every_command_has_help_with_an_example(void **state)
     assert_string_equal(ATDB(0, "--version").out, "atdb " ATDB_VERSION "\n");
 }
 
+static void test_help_says_what_a_flag_does_for_that_command(void **state)
+{
+    (void)state;
+    const char *run = ATDB(0, "run", "--help").out;
+    assert_contains(run, "a miss or a fallback");
+    assert_null(strstr(run, "regressed"));
+    assert_contains(ATDB(0, "diff", "--help").out, "regressed");
+    assert_null(strstr(ATDB(0, "retune", "--help").out, "tunableop"));
+    assert_null(strstr(strstr(ATDB(0, "delete", "--help").out, "\n  --kind ") + 1, "\n  --kind "));
+}
+
 static void test_wrong_usage_exits_with_2_and_names_the_cause(void **state)
 {
     (void)state;
@@ -311,6 +322,33 @@ static void test_a_token_comes_from_a_file_or_the_environment(void **state)
     ATDB(1, "import", map, "--server", server->url);
     ATDB(0, "import", map, "--server", server->url, "--token-file", token);
     test_atdb(server, "ATDB_TOKEN=" TOKEN, 0, TEST_LIST("import", map, "--server", server->url));
+    ATDB(0, "import", map, "--server", server->url, "--token-file",
+         file_with("marked", "\xef\xbb\xbf" TOKEN "\r\n"));
+    const char *refusal = ATDB(1, "devices", "--token-file", roles).err;
+    assert_contains(refusal, "roles: its first line must be the token alone");
+    assert_null(strstr(refusal, TOKEN));
+    assert_contains(ATDB(1, "devices", "--token-file", server->folder.text).err, "Is a directory");
+}
+
+/* In a network of its own, since a daemon of the user's may have the default port. */
+static void test_without_any_daemon_it_says_how_to_get_one(void **state)
+{
+    (void)state;
+    test_output output =
+        test_run((test_command){.argv = TEST_LIST("sh", "-c", "unshare -rn true")});
+    bool isolated = output.status == 0 && access(strchr(ATDB_SERVICE_ENDPOINT, '/'), F_OK) != 0;
+    test_output_free(&output);
+    if (!isolated)
+        skip();
+    require(mkdir(in_folder("atdb"), 0700) == 0);
+    output = test_run((test_command){
+        .argv = TEST_LIST("unshare", "-rn", test_built("bin/atdb").text, "list"),
+        .env = TEST_LIST("ATDB_SERVER", "ATDB_PRIVATE_DIR",
+                         test_format(server, "XDG_STATE_HOME=%s", server->folder.text),
+                         test_format(server, "XDG_RUNTIME_DIR=%s", server->folder.text))});
+    assert_contains(output.err, "`autotuned --db DIR`");
+    assert_int_equal(output.status, 1);
+    test_output_free(&output);
 }
 
 static size_t count_entries(const char *folder)
@@ -366,6 +404,8 @@ int main(void)
         TEST(test_a_map_moves_between_daemons_unchanged),
         TEST(test_a_refused_import_says_why_and_changes_nothing),
         TEST(test_a_token_comes_from_a_file_or_the_environment),
+        TEST(test_without_any_daemon_it_says_how_to_get_one),
+        TEST(test_help_says_what_a_flag_does_for_that_command),
         TEST(test_a_failed_export_leaves_the_old_file_and_nothing_else),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -61,9 +61,17 @@ static atdb_status read_token(const char *path, char text[MAX_TOKEN_BYTES], cons
         return atdb_fail(err, ATDB_ERR_IO, "%s: %s", path, strerror(errno));
     if (!fgets(text, MAX_TOKEN_BYTES, file))
         *text = '\0';
+    int cause = ferror(file) ? errno : 0;
     fclose(file);
+    if (cause)
+        return atdb_fail(err, ATDB_ERR_IO, "%s: %s", path, strerror(cause));
     text[strcspn(text, "\r")] = '\0';
-    *out = atdb_text_trim(text);
+    *out = atdb_text_trim(text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0));
+    if (strpbrk(*out, " \t"))
+        return atdb_fail(err, ATDB_ERR_INVALID,
+                         "%s: its first line must be the token alone, without the role that the "
+                         "daemon's file has before it",
+                         path);
     return **out ? ATDB_OK : atdb_fail(err, ATDB_ERR_INVALID, "%s holds no token", path);
 }
 
@@ -90,9 +98,12 @@ atdb_status atdb_cli_connect(atdb_cli *cli, atdb_error *err)
     if (!names_server(cli)) {
         atdb_path found;
         atdb_status status = atdb_daemon_discover(cli->needs_daemon, &found, err);
-        if (status != ATDB_MISS)
-            return status == ATDB_OK ? atdb_http_open(found.text, token, NULL, &cli->http, err)
-                                     : status;
+        if (status == ATDB_MISS && !cli->needs_daemon)
+            return atdb_fail(err, ATDB_ERR_UNAVAILABLE,
+                             "no daemon is running here; name one with --server, start one with "
+                             "`autotuned --db DIR`, or a private one with `atdb run -- true`");
+        return status == ATDB_OK ? atdb_http_open(found.text, token, NULL, &cli->http, err)
+                                 : status;
     }
     atdb_endpoint endpoint;
     atdb_status status = atdb_endpoint_resolve(cli->given[ATDB_OPT_SERVER], &endpoint, err);

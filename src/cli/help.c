@@ -4,6 +4,37 @@
 
 #include <string.h>
 
+/* Where the words in the table of options, which commands share, would mislead. */
+// clang-format off
+static const struct {
+    const atdb_command *command;
+    atdb_option_id id;
+    const char *help;
+} own_words[] = {
+    {&atdb_command_run, ATDB_OPT_STRICT, "end the job with status 3 at a miss or a fallback"},
+    {&atdb_command_run, ATDB_OPT_SCRATCH, "the most device memory that a process takes for padded copies"},
+    {&atdb_command_run, ATDB_OPT_JSON, "print the summary as one JSON object, on standard error"},
+    {&atdb_command_doctor, ATDB_OPT_STRICT, "fail if a GPU or a needed library is missing"},
+    {&atdb_command_lookup, ATDB_OPT_STRICT, "fail if any problem misses"},
+    {&atdb_command_export, ATDB_OPT_WORKSPACE, "for TunableOp, the job's workspace, such as 32MiB"},
+    {&atdb_command_import, ATDB_OPT_DEVICE, "the device of a file that names none"},
+    {&atdb_command_import, ATDB_OPT_FORCE, "accept a --device that the daemon does not know"},
+    {&atdb_command_diff, ATDB_OPT_STRICT, "fail if anything has regressed"},
+    {&atdb_command_diff, ATDB_OPT_ALL, "show unchanged records too"},
+    {&atdb_command_retune, ATDB_OPT_LIBRARY, "only records of cublaslt or cudnn"},
+    {&atdb_command_retune, ATDB_OPT_KIND, "only gemm or conv records"},
+    {&atdb_command_delete, ATDB_OPT_ALL, "delete everything, or a hash from every device that has it"},
+};
+// clang-format on
+
+static const char *help_for(const atdb_command *command, size_t id)
+{
+    for (size_t i = 0; i < ATDB_COUNT(own_words); i++)
+        if (own_words[i].command == command && own_words[i].id == id)
+            return own_words[i].help;
+    return atdb_options[id].help;
+}
+
 static void print_flag(const char *name, const char *value, const char *help)
 {
     char usage[64];
@@ -13,25 +44,27 @@ static void print_flag(const char *name, const char *value, const char *help)
     printf("  %-20s  %s\n", usage, help);
 }
 
-static void print_options(const char *title, uint64_t options)
+static void print_options(const atdb_command *command, const char *title, uint64_t options)
 {
     if (options)
         printf("\n%s:\n", title);
     for (size_t id = 0; id < ATDB_OPTIONS; id++)
         if (options >> id & 1)
-            print_flag(atdb_options[id].name, atdb_options[id].value, atdb_options[id].help);
+            print_flag(atdb_options[id].name, atdb_options[id].value, help_for(command, id));
 }
 
 /* There are many, so only the command that is about them lists them all. */
-static void print_fields(bool all)
+static void print_fields(const atdb_command *command)
 {
+    const bool all = command == &atdb_command_problems;
     puts("\nOne problem by flags:");
     for (size_t i = 0; i < atdb_field_count; i++) {
         const atdb_field *field = &atdb_fields[i];
         const char *value = field->gemm.type == ATDB_FIELD_TRANSPOSE ? "N|T"
                             : atdb_field_is_switch(field)            ? NULL
                                                                      : "X";
-        if (all || field->need != ATDB_OPTIONAL)
+        if ((all || field->need != ATDB_OPTIONAL) &&
+            atdb_option_find(command->options, field->name) == ATDB_OPTIONS)
             print_flag(field->name, value, field->help);
     }
     if (!all)
@@ -41,17 +74,17 @@ static void print_fields(bool all)
 static void print_variables(const atdb_command *command)
 {
     puts("\nEnvironment:\n"
-         "  A flag that is not given is taken from its variable; 1 or 0 for one without a value.\n"
-         "  That of a global flag is named as ATDB_TOKEN_FILE is for --token-file.");
+         "  Each flag has a variable, which it overrides. For a flag without a value, set 1 or 0.\n"
+         "  Global flags are ATDB_FLAG, such as ATDB_TOKEN_FILE for --token-file.");
     if (!command)
-        puts(
-            "  That of a command's flag is named as ATDB_TUNE_EFFORT is for `atdb tune --effort`.");
+        puts("  A command's are ATDB_COMMAND_FLAG, such as ATDB_TUNE_EFFORT for `atdb tune "
+             "--effort`.");
     const char *own = command && atdb_takes_problem(command) ? "dtype" : NULL;
     for (size_t id = 0; command && !own && id < ATDB_OPTIONS; id++)
         if (command->options >> id & 1)
             own = atdb_options[id].name;
     if (own)
-        printf("  That of this command's is named as %s is for --%s.\n",
+        printf("  This command's have its name too, such as %s for --%s.\n",
                atdb_variable_of("atdb", command->name, own).name, own);
 }
 
@@ -62,7 +95,7 @@ static void print_overview(void)
          "Commands:");
     for (const atdb_command *const *command = atdb_commands; *command; command++)
         printf("  %-10s%s\n", (*command)->name, (*command)->summary);
-    print_options("Global flags", ATDB_GLOBAL_OPTIONS);
+    print_options(NULL, "Global flags", ATDB_GLOBAL_OPTIONS);
     print_variables(NULL);
     puts("\nExit status:\n  0 done, 1 failed, 2 wrong usage.\n\n"
          "Examples:\n"
@@ -83,10 +116,10 @@ void atdb_cli_help(const atdb_command *command)
     }
     printf("Usage: atdb %s [FLAGS]%s\n\n%s", command->name,
            command->words ? command->words : operands[command->operands], command->details);
-    print_options("Flags", command->options);
+    print_options(command, "Flags", command->options);
     if (atdb_takes_problem(command))
-        print_fields(command == &atdb_command_problems);
-    print_options("Global flags", ATDB_GLOBAL_OPTIONS);
+        print_fields(command);
+    print_options(command, "Global flags", ATDB_GLOBAL_OPTIONS);
     print_variables(command);
     printf("\nExamples:\n%s", command->examples);
 }
