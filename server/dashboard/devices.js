@@ -50,12 +50,16 @@ function deviceItem(device) {
   );
 }
 
+// The card scrolls, so this host's GPUs lead, and devices without results of our own come last.
+const interest = (device) => (device.localGpus ? 2 : device.versions?.length ? 1 : 0);
+const byInterest = (a, b) => interest(b) - interest(a);
+
 function render({ devices = [], librarySets = [] }) {
   if (!devices.length) return nothing("There is no GPU here, and nothing is stored yet.");
   const tuning = librarySets.map((set) =>
     el("li", el("div.quiet", "Tunes with"), libraries([set])),
   );
-  return el("ul.items", devices.map(deviceItem), tuning);
+  return el("ul.items", [...devices].sort(byInterest).map(deviceItem), tuning);
 }
 
 // Gives the devices' names, or nothing if they cannot be had.

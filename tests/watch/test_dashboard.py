@@ -117,6 +117,15 @@ def test_devices_have_their_versions_and_the_plot_counts_every_result(page, stoc
     expect(page.locator("#plot .figure").nth(1)).to_have_text("4.00×best")
 
 
+def test_the_hosts_own_gpu_heads_the_devices_and_a_frameworks_name_ends_them(page, start):
+    daemon = start(*SCRIPTED)
+    daemon.store([result(gemm(1), device=OTHER_GPU)])
+    daemon.atdb("import", ROOT / "tests/data/h100/jax_0.11.2.pb")
+    page.goto(daemon.url)
+    expect(page.locator("#devices li").first).to_contain_text("here")
+    expect(page.locator("#devices strong")).to_have_text([GPU, OTHER_GPU, "699b92c0fb30cb16"])
+
+
 def test_results_are_paged_sorted_and_searched(page, stocked):
     page.goto(stocked.url)
     rows, shown = page.locator(PROBLEMS), page.locator("#range")
