@@ -38,7 +38,15 @@ class _Target(NamedTuple):
         return {"device": self.device, **({"versions": versions} if versions else {})}
 
 
+def _check(name: str, value: object, kind: type, wanted: str) -> None:
+    """None stands for the default."""
+    if value is not None and not isinstance(value, kind):
+        raise InvalidError(f"{name} is {value!r}; it must be {wanted}")
+
+
 def _listed(problems: Problem | Iterable[Problem]) -> list[Problem]:
+    if isinstance(problems, (str, os.PathLike)):
+        raise InvalidError(f"a problem is a Gemm or a Conv, not {problems!r}; `atdb` reads lists")
     listed = list(problems) if isinstance(problems, Iterable) else [problems]
     for problem in listed:
         kind_of(problem)
@@ -75,8 +83,11 @@ class Client:
         max_remembered: int = 65536,
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        if not timeout_s > 0:
-            raise InvalidError(f"timeout_s is {timeout_s}; it must be above 0")
+        _check("server", server, str, "a URL or 'unix:PATH'")
+        _check("device", device, str, "a whole identifier, as local_device() gives")
+        _check("versions", versions, Versions, "such as Versions(cublaslt=130100)")
+        if not (isinstance(timeout_s, (int, float)) and timeout_s > 0):
+            raise InvalidError(f"timeout_s is {timeout_s!r}; it must be above 0")
         token = os.environ.get("ATDB_TOKEN", "") if token is None else token
         self._transport = Transport(endpoint.resolve(server), token, tls)
         self._device = device
@@ -141,6 +152,7 @@ class Client:
     ) -> list[Answer]:
         """One answer for each problem, in order."""
         listed = _listed(problems)
+        _check("limits", limits, Limits, "such as Limits(workspace_bytes=0)")
         limits = limits or Limits()
         target = self._target(listed)
         request = {**target.to_json(), "limits": limits.to_json()}
@@ -234,6 +246,7 @@ class Client:
     def export_map(self, path: Path, *, device: str | None = None) -> int:
         """Saves every record, or one device's, and returns how many. After a failure the file is
         as it was."""
+        maps.check_name(os.fspath(path))
         query = "?" + urlencode({"device": device}, quote_via=quote) if device else ""
         return maps.save(self._transport.download(f"/v1/export{query}"), os.fspath(path))
 

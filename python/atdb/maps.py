@@ -11,11 +11,22 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from .errors import DamagedError
+from .errors import DamagedError, InvalidError
 
 MAGIC = b"\x89ATDB\r\n\x1a"
 COUNT_BYTES, DIGEST_BYTES = 8, 32
 END_BYTES = COUNT_BYTES + DIGEST_BYTES
+OTHER_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".pb"}
+OTHER_SUFFIXES |= {".txt", ".txtpb", ".textproto", ".prototxt", ".pbtxt"}
+
+
+def check_name(path: str) -> None:
+    """Such a name asks for another format, or is that of a list that a map would overwrite."""
+    suffix = os.path.splitext(path)[1]
+    if suffix.lower() in OTHER_SUFFIXES:
+        raise InvalidError(
+            f"a map is not a {suffix} file; name it .atdb, or use `atdb export --format`"
+        )
 
 
 def _write_checked(chunks: Iterable[bytes], file: IO[bytes]) -> int:

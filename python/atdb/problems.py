@@ -44,7 +44,8 @@ def _integer(name: str, type: str, value: Any) -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise InvalidError(f"{name} is {value!r}; it must be a whole number") from None
+        wanted = "True or False" if type == "bool" else "a whole number"
+        raise InvalidError(f"{name} is {value!r}; it must be {wanted}") from None
     if number not in RANGES[type]:
         raise InvalidError(f"{name} is {number}, which does not fit in {type}")
     return bool(number) if type == "bool" else number

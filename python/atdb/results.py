@@ -143,6 +143,11 @@ class ImportSummary:
     kept: int
     left_out: tuple[tuple[int, str], ...] = ()
     """How many entries were not imported, for each cause."""
+    deleted: int = 0
+    """Records that the file deletes."""
+    stay_deleted: int = 0
+    """Among `kept`, those that the store has deleted and only `restore` brings back."""
+    restored: int = 0
 
     @classmethod
     def from_json(cls, reply: Json) -> ImportSummary:
@@ -150,4 +155,7 @@ class ImportSummary:
             int(reply.get(name, 0)) for name in ("records", "added", "replaced", "kept")
         )
         left_out = tuple((int(cause["count"]), cause["what"]) for cause in reply.get("leftOut", ()))
-        return cls(records, added, replaced, kept, left_out)
+        deleted, stay_deleted, restored = (
+            int(reply.get(name, 0)) for name in ("deleted", "stayDeleted", "restored")
+        )
+        return cls(records, added, replaced, kept, left_out, deleted, stay_deleted, restored)

@@ -10,6 +10,7 @@ import pytest
 import atdb
 from atdb import maps
 from support import (
+    BUILD,
     CONV,
     DEVICE,
     FASTEST_ALGORITHM,
@@ -19,6 +20,7 @@ from support import (
     UNTUNED,
     VERSIONS,
     connect,
+    run,
 )
 
 
@@ -60,6 +62,46 @@ def test_batch_larger_than_one_request_keeps_its_order(tuned):
 def test_refused_problem_is_named(tuned):
     with pytest.raises(atdb.InvalidError, match=r"Gemm\(m=-4, n=32.*m is -4"):
         connect(tuned.url).lookup_batch([GEMM, replace(GEMM, m=-4)])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("device", 0), ("versions", "13.1.0"), ("versions", {"cudnn": 1}), ("timeout_s", None)],
+)
+def test_option_of_the_wrong_type_is_named(tuned, name, value):
+    with pytest.raises(atdb.InvalidError, match=f"^{name} is "):
+        atdb.Client(tuned.url, **{name: value})
+
+
+def test_argument_of_the_wrong_type_is_named(tuned):
+    client = connect(tuned.url)
+    with pytest.raises(atdb.InvalidError, match=r"^limits is "):
+        client.lookup(GEMM, {"workspace_bytes": 0})
+    with pytest.raises(atdb.InvalidError, match=r"not 'shapes\.csv'"):
+        client.tune("shapes.csv")
+    with pytest.raises(atdb.InvalidError, match="trans_a is 'T'; it must be True or False"):
+        replace(GEMM, trans_a="T")
+
+
+def test_map_is_not_written_under_another_formats_name(tuned, tmp_path):
+    shapes = tmp_path / "shapes.CSV"
+    shapes.write_text("m,n,k\n")
+    with pytest.raises(atdb.InvalidError, match=r"not a \.CSV file"):
+        connect(tuned.url).export_map(shapes)
+    assert shapes.read_text() == "m,n,k\n"
+
+
+def test_import_counts_what_is_deleted_and_restored(start_daemon, tuned_map, tmp_path):
+    daemon = start_daemon()
+    client = connect(daemon.socket)
+    records = client.import_map(tuned_map, trust_plans=True).added
+    run(BUILD / "bin/atdb", "--server", daemon.socket, "delete", "--all")
+    client.export_map(tmp_path / "deletions.atdb")
+    assert client.import_map(tuned_map, trust_plans=True).stay_deleted == records > 0
+    assert client.import_map(tuned_map, trust_plans=True, restore=True).restored == records
+    other = connect(start_daemon().socket)
+    other.import_map(tuned_map, trust_plans=True)
+    assert other.import_map(tmp_path / "deletions.atdb").deleted == records
 
 
 def test_hits_are_remembered_and_misses_expire(start_daemon, tuned_map):
