@@ -37,6 +37,8 @@ $(BENCHMARKS): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $$(call objects,bench/$$
 
 .PHONY: check test test-gpu bench
 check:
+	$(if $(wildcard tests/test_$(T).c),,$(error T=NAME must be one of \
+	    $(patsubst tests/test_%.c,%,$(sort $(wildcard tests/test_*.c)))))
 	+$(SANITIZED) all standin examples $(BUILD)/sanitized/tests/test_$(T)
 	$(BUILD)/sanitized/tests/test_$(T)
 
