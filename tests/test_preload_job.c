@@ -376,6 +376,21 @@ static void test_first_job_on_an_empty_store_is_simply_not_tuned(void **state)
     assert_int_equal(test_daemon_teardown(&empty), 0);
 }
 
+static void test_disabling_can_be_switched_off_in_words(void **state)
+{
+    test_ran ran = RUN_JOB(STEPS(ALL), ENV("ATDB_DISABLE=false"));
+    assert_all_steered(&ran, 1, "");
+}
+
+static void test_job_that_made_no_call_leaves_an_earlier_recording(void **state)
+{
+    const char *map = file_named(state, "kept.atdb");
+    RUN_JOB(STEPS(ALL), FLAGS("--record", map));
+    RUN_JOB(STEPS("nonsense"), FLAGS("--record", map), .status = 2);
+    test_ran ran = RUN_JOB(STEPS(ALL), FLAGS("--map", map));
+    assert_all_steered(&ran, 1, "");
+}
+
 static int tune(void **state)
 {
     *state = test_job_daemon(TEST_LIST(ALL));
@@ -401,6 +416,8 @@ int main(void)
         cmocka_unit_test(test_library_asks_for_no_recent_symbol_version),
         cmocka_unit_test(test_second_version_of_a_library_gets_its_own_calls_untouched),
         cmocka_unit_test(test_first_job_on_an_empty_store_is_simply_not_tuned),
+        cmocka_unit_test(test_disabling_can_be_switched_off_in_words),
+        cmocka_unit_test(test_job_that_made_no_call_leaves_an_earlier_recording),
         cmocka_unit_test(test_full_temporary_folder_changes_nothing),
     };
     return cmocka_run_group_tests(tests, tune, test_daemon_teardown);

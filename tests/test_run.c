@@ -291,11 +291,11 @@ static void test_a_bad_map_or_destination_is_an_error_before_the_job(void **stat
     atdb_bytes map = test_map_of_gemms(1, 3);
     test_write_file(cut, map.data, map.size - 1);
     free((void *)map.data);
-    const char *cases[][2] = {{"--map", cut},
-                              {"--map", "absent.atdb"},
-                              {"--map", "Makefile"},
-                              {"--record", "absent/job.atdb"},
-                              {"--record", "tests"}};
+    const char *script = file_named(state, "train.py");
+    test_write_text(script, "print(1)\n");
+    const char *cases[][2] = {{"--map", cut},        {"--map", "absent.atdb"},
+                              {"--map", "Makefile"}, {"--record", "absent/job.atdb"},
+                              {"--record", "tests"}, {"--record", script}};
     for (size_t i = 0; i < ATDB_COUNT(cases); i++) {
         test_output output = ATDB(1, "run", cases[i][0], cases[i][1], "echo", "ran");
         assert_contains(output.err, cases[i][1]);

@@ -82,6 +82,7 @@ static void test_maps_and_lookups_cross_verified_tls(void **state)
     assert_int_equal(look_up(url, in_folder("absent.pem"), &err), ATDB_ERR_IO);
     assert_contains(err.message, "absent.pem");
     assert_int_equal(look_up(url + strlen("https://"), ca, &err), ATDB_ERR_UNAVAILABLE);
+    assert_contains(err.message, "use https://");
 }
 
 static void test_certificate_for_another_host_is_not_trusted(void **state)

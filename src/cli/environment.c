@@ -1,7 +1,6 @@
 #include "cli/environment.h"
 
 #include "cli/output.h"
-#include "ipc/protocol.h"
 #include "problem/names.h"
 
 #include <stdlib.h>
@@ -117,10 +116,4 @@ void atdb_cli_drop_variables(const atdb_cli *cli)
     for (size_t id = 0; id < ATDB_OPTIONS; id++)
         if (own >> id & 1)
             unsetenv(atdb_option_variable(cli->command, id).name);
-}
-
-bool atdb_is_disabled(void)
-{
-    const char *value = getenv(ATDB_ENV_DISABLE);
-    return value && *value && strcmp(value, "0") != 0;
 }

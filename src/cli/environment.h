@@ -21,7 +21,4 @@ void atdb_cli_say_variables(atdb_cli *cli, bool failed);
 /* Unsets the command's own variables, so that what it starts does not act on them again. */
 void atdb_cli_drop_variables(const atdb_cli *cli);
 
-/* Whether $ATDB_DISABLE says to leave jobs alone. */
-bool atdb_is_disabled(void);
-
 #endif

@@ -298,14 +298,19 @@ static atdb_status transport_failure(const char *name, const exchange *x, CURLco
         return atdb_fail(err, ATDB_ERR_TIMEOUT, "the daemon at %s did not answer in time", name);
     if (code == CURLE_PEER_FAILED_VERIFICATION)
         return atdb_fail(err, ATDB_ERR_UNAVAILABLE,
-                         "the certificate of %s is not trusted (%s); ATDB_CA_FILE names a private "
-                         "authority",
+                         "the certificate of %s is not trusted (%s); it must name that host, and "
+                         "ATDB_CA_FILE names a private authority",
                          name, x->fault);
     if (code == CURLE_COULDNT_CONNECT)
         return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "no daemon answers at %s (%s)", name,
                          os_errno ? strerror((int)os_errno) : curl_easy_strerror(code));
-    return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "talking to the daemon at %s: %s", name,
-                     *x->fault ? x->fault : curl_easy_strerror(code));
+    const char *hint = "";
+    if (code == CURLE_SSL_CONNECT_ERROR)
+        hint = "; if it has no TLS, use http://";
+    else if (code == CURLE_GOT_NOTHING && strncmp(name, "http:", strlen("http:")) == 0)
+        hint = "; if it has TLS, use https://";
+    return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "talking to the daemon at %s: %s%s", name,
+                     *x->fault ? x->fault : curl_easy_strerror(code), hint);
 }
 
 static bool has_content_type(const exchange *x, const char *prefix)

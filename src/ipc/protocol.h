@@ -26,8 +26,7 @@
 #define ATDB_ENV_SOCKET "ATDB_RUN_SOCKET" /* the abstract name, without its leading NUL */
 #define ATDB_ENV_LEADER "ATDB_RUN_LEADER" /* the process that `atdb run` became */
 #define ATDB_ENV_STRICT "ATDB_RUN_STRICT" /* 1: a miss or a fallback ends the process */
-#define ATDB_ENV_DISABLE "ATDB_DISABLE"
-#define ATDB_ENV_WAIT "ATDB_WAIT_MS" /* a process's total waiting for the helper */
+#define ATDB_ENV_WAIT "ATDB_WAIT_MS"      /* a process's total waiting for the helper */
 #define ATDB_ENV_SCRATCH                                                                           \
     "ATDB_SCRATCH_BYTES" /* device memory that a process may take for padding */
 

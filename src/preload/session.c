@@ -5,6 +5,7 @@
 #include "ipc/socket.h"
 #include "problem/clock.h"
 #include "problem/names.h"
+#include "problem/variable.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -63,9 +64,8 @@ static void after_fork(void)
 static void read_settings(void)
 {
     const char *socket = getenv(ATDB_ENV_SOCKET);
-    const char *disable = getenv(ATDB_ENV_DISABLE);
     atdb_libraries_borrow();
-    if (!socket || !*socket || (disable && *disable && strcmp(disable, "0") != 0))
+    if (!socket || !*socket || atdb_is_disabled())
         return;
     snprintf(settings.socket, sizeof settings.socket, "%s", socket);
     settings.strict = number_from(ATDB_ENV_STRICT, 0);

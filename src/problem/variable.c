@@ -31,3 +31,10 @@ atdb_status atdb_switch_parse(const char *text, bool *on, atdb_error *err)
     }
     return atdb_fail(err, ATDB_ERR_INVALID, "'%.64s' is neither on nor off (or 1 or 0)", text);
 }
+
+bool atdb_is_disabled(void)
+{
+    const char *value = getenv(ATDB_ENV_DISABLE);
+    bool on = true;
+    return value && *value && (atdb_switch_parse(value, &on, NULL) != ATDB_OK || on);
+}

@@ -6,6 +6,8 @@
 
 #include <stdbool.h>
 
+#define ATDB_ENV_DISABLE "ATDB_DISABLE"
+
 typedef struct atdb_variable {
     char name[96];
     const char *value; /* the environment's; NULL if it is unset or empty */
@@ -16,5 +18,8 @@ atdb_variable atdb_variable_of(const char *program, const char *command, const c
 
 /* The value of a variable whose flag takes none. The caller names the variable. */
 atdb_status atdb_switch_parse(const char *text, bool *on, atdb_error *err);
+
+/* Whether $ATDB_DISABLE says to leave jobs alone: it does unless it is empty or a word for off. */
+bool atdb_is_disabled(void);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "cli/environment.h"
 #include "cli/output.h"
+#include "problem/variable.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -161,12 +161,25 @@ atdb_status atdb_frozen_find(const atdb_frozen *map, atdb_arena *arena, const ch
     return *out ? apply_bans(map, arena, device, other, *out, err) : ATDB_MISS;
 }
 
+static bool holds_something_else(const char *path)
+{
+    uint8_t start[ATDB_MAP_MAGIC_BYTES];
+    FILE *file = fopen(path, "re");
+    size_t size = file ? fread(start, 1, sizeof start, file) : 0;
+    if (file)
+        fclose(file);
+    return size && !atdb_map_detect((atdb_bytes){start, size});
+}
+
 atdb_status atdb_frozen_check_destination(const char *path, atdb_error *err)
 {
     struct stat info;
     bool exists = stat(path, &info) == 0;
     if (strcmp(path, "-") == 0 || (exists && !S_ISREG(info.st_mode)))
         return atdb_fail(err, ATDB_ERR_INVALID, "%s is not a regular file", path);
+    if (exists && holds_something_else(path))
+        return atdb_fail(err, ATDB_ERR_INVALID,
+                         "%s is not a map, so a recording will not replace it", path);
     const char *slash = strrchr(path, '/');
     atdb_path folder;
     ATDB_TRY(atdb_path_format(&folder, err, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path));
@@ -188,6 +201,9 @@ atdb_status atdb_frozen_save(const atdb_answers *answers, const char *path, atdb
 {
     size_t slots = answers->count;
     size_t count = 0;
+    struct stat info;
+    if (!slots && stat(path, &info) == 0 && info.st_size)
+        return ATDB_OK;
     filed *entries = calloc(slots + 1, sizeof *entries);
     if (!entries)
         return atdb_fail_nomem(err);

@@ -25,7 +25,7 @@ atdb_status atdb_frozen_find(const atdb_frozen *map, atdb_arena *arena, const ch
 atdb_status atdb_frozen_check_destination(const char *path, atdb_error *err);
 
 /* Replaces the file with the results and plans that the job has used. Equal ones make equal files.
- */
+ * A job that has asked for nothing, as one that failed to start, leaves an earlier recording be. */
 atdb_status atdb_frozen_save(const atdb_answers *answers, const char *path, atdb_error *err);
 
 #endif
