@@ -9,6 +9,7 @@
 
 #include <atdb/atdb.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -219,20 +220,53 @@ static int stall_export(void)
     return fd;
 }
 
+typedef struct bystander {
+    bench_load load;
+    bench_outcome outcome;
+} bystander;
+
+static void *stand_by(void *context)
+{
+    bystander *b = context;
+    b->outcome = bench_run(b->load);
+    return NULL;
+}
+
+/* Redis, which has nothing else to do, is asked meanwhile. Its p99 shows what the machine adds. */
+static bench_outcome run_paced(bench_load load, double *redis_p99_us)
+{
+    pthread_t thread;
+    bench_questions same = questions;
+    bench_server server = redis;
+    server.questions = &same;
+    bystander b = {load, .outcome = {0}};
+    b.load.server = &server;
+    b.load.per_second = PACE / 10;
+    require(pthread_create(&thread, NULL, stand_by, &b) == 0);
+    const bench_outcome outcome = bench_run(load);
+    require(pthread_join(thread, NULL) == 0);
+    *redis_p99_us = b.outcome.p99_us;
+    return outcome;
+}
+
 static void measure_busy(void)
 {
+    double redis_us[2];
     const atdb_path map = test_path(&ours.daemon->folder, "more");
     bench_write_map(map.text, 2 * records, records / 2);
     sync();
     const bench_outcome idle =
-        bench_run((bench_load){&ours.server, CONNECTIONS, 1, .per_second = PACE, .seconds = 10});
+        run_paced((bench_load){&ours.server, CONNECTIONS, 1, .per_second = PACE, .seconds = 10},
+                  &redis_us[0]);
     post_products("/v1/tune", "{\"problems\":[", "", "", TUNED);
     const uint32_t queued = test_health(ours.daemon)->queued;
-    const uint64_t disk_bytes = bench_http_disk_bytes(&ours);
+    const uint64_t read_before = bench_http_disk_bytes(&ours, "read_bytes:");
+    const uint64_t written_before = bench_http_disk_bytes(&ours, "write_bytes:");
     int reader = stall_export();
     import = bench_import(&ours, &map);
-    const bench_outcome busy = bench_run(
-        (bench_load){&ours.server, CONNECTIONS, 1, .per_second = PACE, .is_over = import_is_over});
+    const bench_outcome busy = run_paced(
+        (bench_load){&ours.server, CONNECTIONS, 1, .per_second = PACE, .is_over = import_is_over},
+        &redis_us[1]);
     bench_await(&import);
     const uint32_t left = test_health(ours.daemon)->queued;
     require(left > 0 && left < queued && poll(&(struct pollfd){reader, POLLIN, 0}, 1, 0) == 1);
@@ -241,10 +275,13 @@ static void measure_busy(void)
            "%.2f: %.0f us against %.0f; median %.0f against %.0f; longest %.0f against %.0f",
            busy.p99_us / idle.p99_us, busy.p99_us, idle.p99_us, busy.median_us, idle.median_us,
            busy.longest_us, idle.longest_us);
+    remark("an idle Redis beside it: p99 %.0f us against %.0f", redis_us[1], redis_us[0]);
     remark("in %.1f s: an export, an import of %zu records, and %u problems tuned", busy.seconds,
            records / 2, queued - left);
-    const uint64_t moved = bench_http_disk_bytes(&ours) - disk_bytes;
-    report("no HTTP thread uses the disk meanwhile", moved == 0, "%lu bytes", (unsigned long)moved);
+    const unsigned long read = bench_http_disk_bytes(&ours, "read_bytes:") - read_before;
+    const unsigned long written = bench_http_disk_bytes(&ours, "write_bytes:") - written_before;
+    report("no HTTP thread uses the disk meanwhile", !read && !written,
+           "%lu bytes read, %lu written", read, written);
 }
 
 static void measure_writes(void)

@@ -6,6 +6,7 @@
 #include "server/fleet/fleet.h"
 #include "server/http.h"
 #include "server/log.h"
+#include "server/priority.h"
 #include "server/transfer.h"
 #include "store/cap.h"
 
@@ -25,6 +26,16 @@
 /* The most requests that wait for one commit together. */
 #define GROUPED_WRITES 16
 
+/* Most of the writer's work is imports'. A change is the way onto its thread. */
+static atdb_status demote_writer(atdb_txn *txn, void *context, atdb_error *err)
+{
+    (void)txn;
+    (void)context;
+    (void)err;
+    atdb_priority_bulk();
+    return ATDB_OK;
+}
+
 static atdb_status open_state(atdb_daemon *daemon, const atdb_options *options, int stop_fd,
                               atdb_error *err)
 {
@@ -36,6 +47,7 @@ static atdb_status open_state(atdb_daemon *daemon, const atdb_options *options, 
     ATDB_TRY(atdb_spool_prepare(options->db, &daemon->spool, err));
     if (atdb_import_resume(daemon->store, &daemon->spool, err) != ATDB_OK)
         atdb_log(ATDB_ERROR, "import_failed", "%s", err->message);
+    ATDB_TRY(atdb_store_write(daemon->store, demote_writer, NULL, err));
     ATDB_TRY(atdb_inventory_new(options, stop_fd, &daemon->inventory, err));
     ATDB_TRY(atdb_queue_open(daemon->store, &daemon->queue, err));
     ATDB_TRY(
@@ -45,12 +57,12 @@ static atdb_status open_state(atdb_daemon *daemon, const atdb_options *options, 
     if (!options->tune_misses) /* not even those that an earlier start queued */
         atdb_queue_hold(daemon->queue, UINT64_MAX);
     ATDB_TRY(atdb_fleet_start(daemon->fleet, err));
-    ATDB_TRY(atdb_lane_start(1, &daemon->lanes[ATDB_LANE_BROWSE], err));
-    ATDB_TRY(atdb_lane_start(1, &daemon->lanes[ATDB_LANE_SEARCH], err));
-    ATDB_TRY(atdb_lane_start(GROUPED_WRITES, &daemon->lanes[ATDB_LANE_WAIT], err));
-    ATDB_TRY(atdb_lane_start(2, &daemon->lanes[ATDB_LANE_LOOKUP], err));
-    ATDB_TRY(atdb_lane_start(2, &daemon->lanes[ATDB_LANE_DISK], err));
-    return atdb_lane_start(1, &daemon->lanes[ATDB_LANE_TRANSFER], err);
+    ATDB_TRY(atdb_lane_start(1, false, &daemon->lanes[ATDB_LANE_BROWSE], err));
+    ATDB_TRY(atdb_lane_start(1, true, &daemon->lanes[ATDB_LANE_SEARCH], err));
+    ATDB_TRY(atdb_lane_start(GROUPED_WRITES, false, &daemon->lanes[ATDB_LANE_WAIT], err));
+    ATDB_TRY(atdb_lane_start(2, false, &daemon->lanes[ATDB_LANE_LOOKUP], err));
+    ATDB_TRY(atdb_lane_start(2, true, &daemon->lanes[ATDB_LANE_DISK], err));
+    return atdb_lane_start(1, true, &daemon->lanes[ATDB_LANE_TRANSFER], err);
 }
 
 static atdb_status bind_address(atdb_daemon *daemon, const char *address, atdb_error *err)

@@ -1,6 +1,7 @@
 #include "server/lane.h"
 
 #include "server/limits.h"
+#include "server/priority.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -11,13 +12,15 @@ struct atdb_lane {
     pthread_cond_t changed;
     atdb_errand *first, *last;
     unsigned waiting, thread_count;
-    bool stopping;
+    bool is_bulk, stopping;
     pthread_t threads[];
 };
 
 static void *serve(void *context)
 {
     atdb_lane *lane = context;
+    if (lane->is_bulk)
+        atdb_priority_bulk();
     pthread_mutex_lock(&lane->mutex);
     while (lane->first || !lane->stopping) {
         atdb_errand *errand = lane->first;
@@ -36,12 +39,14 @@ static void *serve(void *context)
     return NULL;
 }
 
-atdb_status atdb_lane_start(unsigned threads, atdb_lane **out, atdb_error *err)
+atdb_status atdb_lane_start(unsigned threads, bool is_bulk, atdb_lane **out, atdb_error *err)
 {
     atdb_lane *lane = malloc(sizeof *lane + threads * sizeof(pthread_t));
     if (!lane)
         return atdb_fail_nomem(err);
-    *lane = (atdb_lane){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *lane = (atdb_lane){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                        .changed = PTHREAD_COND_INITIALIZER,
+                        .is_bulk = is_bulk};
     for (; lane->thread_count < threads; lane->thread_count++) {
         int code = pthread_create(&lane->threads[lane->thread_count], NULL, serve, lane);
         if (code != 0) {

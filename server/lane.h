@@ -17,7 +17,8 @@ typedef struct atdb_errand {
     struct atdb_errand *next; /* the lane's */
 } atdb_errand;
 
-atdb_status atdb_lane_start(unsigned threads, atdb_lane **out, atdb_error *err);
+/* The threads of a lane for bulk work give way to all others. */
+atdb_status atdb_lane_start(unsigned threads, bool is_bulk, atdb_lane **out, atdb_error *err);
 
 /* On failure neither function is called. The errand must live until it has run. */
 atdb_status atdb_lane_submit(atdb_lane *lane, atdb_errand *errand, atdb_error *err);

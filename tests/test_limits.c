@@ -197,7 +197,7 @@ static void test_full_lane_refuses_at_once(void **state)
     sem_t leave;
     size_t taken = 0;
     sem_init(&leave, 0, 0);
-    assert_ok(atdb_lane_start(1, &lane, &err));
+    assert_ok(atdb_lane_start(1, false, &lane, &err));
     for (; taken < ATDB_COUNT(errands); taken++) {
         errands[taken] = (atdb_errand){.run = wait_for_leave, .context = &leave};
         if (atdb_lane_submit(lane, &errands[taken], &err) != ATDB_OK)

@@ -96,9 +96,9 @@ bench_server bench_redis_start(bench_questions *questions)
     bench_server server = {&bench_redis_gets, questions, free_port(), 0};
     snprintf(port, sizeof port, "%d", server.port);
     const atdb_path folder = test_temp_dir();
-    const test_process process = test_start(
-        (test_command){.argv = TEST_LIST("redis-server", "--bind", "127.0.0.1", "--port", port,
-                                         "--dir", folder.text, "--save", "")});
+    const test_process process =
+        test_start((test_command){.argv = TEST_LIST("redis-server", "--bind", "127.0.0.1", "--port",
+                                                    port, "--dir", folder.text, "--save", "")});
     redisContext *context = await_redis(&process, server.port);
     require(context && !context->err);
     fill_redis(context, questions->count);
@@ -128,7 +128,7 @@ double bench_heap_mib(const bench_daemon *d)
     return (double)number_in(folder, "status", "RssAnon:") / 1024;
 }
 
-uint64_t bench_http_disk_bytes(const bench_daemon *d)
+uint64_t bench_http_disk_bytes(const bench_daemon *d, const char *counter)
 {
     glob_t threads = {0};
     uint64_t bytes = 0;
@@ -138,8 +138,8 @@ uint64_t bench_http_disk_bytes(const bench_daemon *d)
         const char *folder = threads.gl_pathv[i];
         if (number_in(folder, "comm", "http") == UINT64_MAX)
             continue;
-        require(number_in(folder, "io", "read_bytes:") != UINT64_MAX);
-        bytes += number_in(folder, "io", "read_bytes:") + number_in(folder, "io", "write_bytes:");
+        require(number_in(folder, "io", counter) != UINT64_MAX);
+        bytes += number_in(folder, "io", counter);
         found++;
     }
     globfree(&threads);

@@ -12,7 +12,8 @@ typedef struct bench_daemon {
     test_daemon *daemon;
 } bench_daemon;
 
-/* Each holds the records that the questions ask about. The daemon tunes with the scripted worker. */
+/* Each holds the records that the questions ask about. The daemon tunes with the scripted worker.
+ */
 bench_daemon bench_daemon_start(bench_questions *questions);
 bench_server bench_redis_start(bench_questions *questions);
 
@@ -23,8 +24,8 @@ void bench_await(test_process *process);
 /* Resident memory that no file backs: the heap and the stacks, but not the store's map. */
 double bench_heap_mib(const bench_daemon *d);
 
-/* What the threads that serve HTTP have read from, or written for, a disk. */
-uint64_t bench_http_disk_bytes(const bench_daemon *d);
+/* A counter of /proc/PID/io, summed over the threads that serve HTTP. */
+uint64_t bench_http_disk_bytes(const bench_daemon *d, const char *counter);
 
 uint64_t bench_commits(const bench_daemon *d);
 
