@@ -1,4 +1,5 @@
 /* A damaged store gives a refusal or a miss, never a wrong answer, and `atdb verify` reports it. */
+#include "store/internal.h"
 #include "store/verify.h"
 #include "store/view.h"
 #include "tests/support/managed.h"
@@ -142,6 +143,14 @@ static atdb_status churn(atdb_txn *txn, void *arena, atdb_error *err)
     return ATDB_OK;
 }
 
+/* Makes LMDB merge pages, and is then undone. */
+static atdb_status empty_out(atdb_txn *txn, void *context, atdb_error *err)
+{
+    (void)context;
+    ATDB_TRY(atdb_rows_delete(txn, ATDB_TABLE_RECORDS, (atdb_bytes){0}, err));
+    return ATDB_MISS;
+}
+
 static void overwrite(const image *damaged)
 {
     int fd = open(damaged->path.text, O_WRONLY | O_CLOEXEC);
@@ -150,7 +159,7 @@ static void overwrite(const image *damaged)
     close(fd);
 }
 
-static verdict judge_while_open(const image *whole, const image *damaged, bool write_first)
+static verdict judge_while_open(const image *whole, const image *damaged, atdb_change *first)
 {
     atdb_error err;
     atdb_store *store = NULL;
@@ -159,8 +168,8 @@ static verdict judge_while_open(const image *whole, const image *damaged, bool w
     test_write_file(whole->path.text, whole->data, whole->size);
     assert_ok(atdb_store_open(test_managed->db.text, &store, &err));
     overwrite(damaged);
-    atdb_status written = write_first ? atdb_store_write(store, churn, &arena, &err) : ATDB_OK;
-    require(written == ATDB_OK || written == ATDB_ERR_DAMAGED);
+    atdb_status written = first ? atdb_store_write(store, first, &arena, &err) : ATDB_OK;
+    require(written == ATDB_OK || written == ATDB_MISS || written == ATDB_ERR_DAMAGED);
     unsigned missing = look_up_all(store, &arena);
     atdb_status status = atdb_store_verify(store, false, &arena, &report, &err);
     require(status == ATDB_OK ? !missing || report.faults
@@ -173,16 +182,17 @@ static verdict judge_while_open(const image *whole, const image *damaged, bool w
 static void test_no_damage_to_an_open_store_crashes_it_or_gives_a_wrong_answer(void **state)
 {
     (void)state;
+    atdb_change *const changes[] = {NULL, churn, empty_out};
     uint64_t seed = 2;
     unsigned verdicts[VERDICTS] = {0};
     image whole = fill_and_stop();
     char *room = malloc(whole.size);
     require(room);
-    assert_int_equal(judge_while_open(&whole, &whole, true), UNHARMED);
+    assert_int_equal(judge_while_open(&whole, &whole, churn), UNHARMED);
     for (size_t trial = 0; trial < RANDOM_TRIALS; trial++) {
         image copy = {whole.path, memcpy(room, whole.data, whole.size), whole.size};
         spoil(&copy, &seed);
-        verdicts[judge_while_open(&whole, &copy, trial % 2)]++;
+        verdicts[judge_while_open(&whole, &copy, changes[trial % ATDB_COUNT(changes)])]++;
     }
     require(verdicts[REPORTED] > 20 && verdicts[REFUSED] > 20);
     free(room);
