@@ -30,9 +30,11 @@ atdb_status atdb_store_check(int code, const char *doing, atdb_error *err)
 {
     if (code == 0)
         return ATDB_OK;
-    bool damaged = code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND || code == MDB_INVALID ||
-                   code == MDB_CURSOR_FULL;
-    atdb_status status = damaged ? ATDB_ERR_DAMAGED : code == ENOMEM ? ATDB_ERR_NOMEM : ATDB_ERR_IO;
+    if (code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND || code == MDB_INVALID ||
+        code == MDB_CURSOR_FULL || code == MDB_PAGE_FULL)
+        return atdb_fail(err, ATDB_ERR_DAMAGED, "data.mdb is damaged: %s" ATDB_DAMAGE_ADVICE,
+                         mdb_strerror(code));
+    const atdb_status status = code == ENOMEM ? ATDB_ERR_NOMEM : ATDB_ERR_IO;
     return atdb_fail(err, status, "%s: %s", doing, mdb_strerror(code));
 }
 
