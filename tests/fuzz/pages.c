@@ -52,7 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     atdb_status status = atdb_pages_check(fd, &err);
     fuzz_require(status == ATDB_OK || status == ATDB_ERR_DAMAGED);
     if (size >= (size_t)HEADER_PAGES * SMALLEST_PAGE &&
-        atdb_tree_check_headers(data, SMALLEST_PAGE, &err) == ATDB_OK)
+        atdb_tree_check_headers(data, SMALLEST_PAGE, 1, &err) == ATDB_OK)
         for (size_t number = 0; number < HEADER_PAGES; number++)
             read_commit(fd, (atdb_bytes){data, size}, number, status == ATDB_OK);
     close(fd);
