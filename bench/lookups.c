@@ -14,7 +14,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { ROUNDS = 5, CONNECTIONS = 50, BATCH = 256, CROWD = 2000, REMEMBERED = 1000 };
+enum { ROUNDS = 9, CONNECTIONS = 50, BATCH = 256, CROWD = 2000, REMEMBERED = 1000 };
 enum { PACE = 5000, AT_ONCE = 1000, MISSES = 100000, HEAP_STEPS = 10, UPLOADS = 2000 };
 enum { TUNED = 64000 }; /* more than the scripted worker finishes; each result is a commit */
 
@@ -60,7 +60,7 @@ static void alternate(bench_load load, const bench_server *const pair[2], bench_
 static void race(const char *target, double least, const char *how, bench_load load)
 {
     bench_outcome both[2];
-    load.seconds = target ? 2 : 0.5;
+    load.seconds = target ? 1 : 0.25;
     alternate(load, (const bench_server *[]){&ours.server, &redis}, both);
     const double ratio = both[0].keys_per_second / both[1].keys_per_second;
     report(target, ratio >= least,
@@ -131,7 +131,7 @@ static void measure_tenth(void)
     bench_questions fewer = bench_questions_new(records / 10);
     bench_daemon small = bench_daemon_start(&fewer);
     bench_run((bench_load){&small.server, 1, BATCH, .requests = fewer.count / BATCH});
-    alternate((bench_load){.connections = 1, .batch = 1, .seconds = 1},
+    alternate((bench_load){.connections = 1, .batch = 1, .seconds = 0.5},
               (const bench_server *[]){&ours.server, &small.server}, both);
     test_daemon_free(small.daemon);
     const double ratio = both[0].median_us / both[1].median_us;
@@ -159,10 +159,10 @@ static void post_products(const char *path, const char *list, const char *before
 }
 
 /* Redis is the yardstick, since the machine's own speed drifts between before and after. */
-static double hit_latency_over_redis(void)
+static double batch_time_over_redis(void)
 {
     bench_outcome both[2];
-    alternate((bench_load){.connections = 1, .batch = 1, .seconds = 0.5},
+    alternate((bench_load){.connections = 1, .batch = BATCH, .seconds = 0.25},
               (const bench_server *[]){&ours.server, &redis}, both);
     return both[0].median_us / both[1].median_us;
 }
@@ -172,12 +172,12 @@ static void measure_misses(void)
     const char *target =
         test_format(ours.daemon, "\"device\":\"%s\",\"versions\":{\"cublaslt\":%u},",
                     bench_device(), bench_versions().cublaslt);
-    const double before = hit_latency_over_redis();
+    const double before = batch_time_over_redis();
     post_products("/v1/lookup", test_format(ours.daemon, "{%s\"problems\":[", target), "", "",
                   MISSES);
     post_products("/v1/misses", "{\"misses\":[",
                   test_format(ours.daemon, "{%s\"problem\":", target), "}", MISSES);
-    const double ratio = hit_latency_over_redis() / before;
+    const double ratio = batch_time_over_redis() / before;
     report("100,000 misses slow hits by under 1.2 times", ratio < 1.2, "%.2f", ratio);
 }
 
