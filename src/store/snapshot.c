@@ -124,6 +124,11 @@ atdb_status atdb_store_scan_begin(atdb_store *store, atdb_txn *out, atdb_error *
     return begin_snapshot(store, true, out, err);
 }
 
+uint64_t atdb_store_serial(const atdb_txn *txn)
+{
+    return txn->pin ? txn->pin->commit : mdb_txn_id(txn->handle);
+}
+
 void atdb_store_read_end(atdb_txn *txn)
 {
     if (txn->pin)

@@ -148,11 +148,6 @@ atdb_status atdb_store_grow(atdb_store *store, atdb_error *err)
                   err);
 }
 
-uint64_t atdb_store_serial(const atdb_txn *txn)
-{
-    return mdb_txn_id(txn->handle);
-}
-
 uint64_t atdb_store_bytes(const atdb_txn *txn)
 {
     return (txn->directory.last_page + 1) * txn->store->page_bytes;
