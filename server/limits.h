@@ -16,9 +16,9 @@
 #define ATDB_PAGE_BYTES (4U << 20) /* a page ends with the record that takes it past this */
 
 #define ATDB_MAX_HEAD_BYTES (16U << 10) /* libmicrohttpd clears this much after every request */
-#define ATDB_MAX_CONNECTIONS 4096 /* on each address */
+#define ATDB_MAX_CONNECTIONS 4096       /* on each address */
 #define ATDB_CLIENT_TIMEOUT_MS 60000
-#define ATDB_STEP_BYTES (256U << 10) /* of a body or a reply, to be moved within that time */
+#define ATDB_STEP_BYTES (256U << 10)  /* of a body or a reply, to be moved within that time */
 #define ATDB_MAX_WAITING_REQUESTS 256 /* in each lane */
 
 #define ATDB_MAX_OPEN_JOBS 1024

@@ -43,7 +43,7 @@ void atdb_request_release(atdb_request *request)
 static bool names_protobuf(const char *header)
 {
     return header && (strcmp(header, "application/x-protobuf") == 0 || /* which is far quicker */
-strcasestr(header, "application/x-protobuf") ||
+                      strcasestr(header, "application/x-protobuf") ||
                       strcasestr(header, "application/protobuf"));
 }
 
@@ -197,7 +197,8 @@ atdb_status atdb_problem_list_of(Atdb__Problem *const *one, Atdb__Problem *const
     return ATDB_OK;
 }
 
-atdb_status atdb_problem_list_blame(const atdb_problem_list *list, size_t index, atdb_status status, atdb_error *err)
+atdb_status atdb_problem_list_blame(const atdb_problem_list *list, size_t index, atdb_status status,
+                                    atdb_error *err)
 {
     if (status != ATDB_OK && list->is_batch)
         atdb_error_prefix(err, "problems[%zu]", index);
@@ -209,5 +210,6 @@ atdb_status atdb_problem_list_blame(const atdb_problem_list *list, size_t index,
 atdb_status atdb_problem_list_key(const atdb_problem_list *list, size_t index, atdb_arena *arena,
                                   atdb_versions versions, atdb_key *out, atdb_error *err)
 {
-    return atdb_problem_list_blame(list, index, atdb_key_of_problem(arena, versions, list->items[index], out, err), err);
+    return atdb_problem_list_blame(
+        list, index, atdb_key_of_problem(arena, versions, list->items[index], out, err), err);
 }

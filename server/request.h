@@ -108,7 +108,8 @@ atdb_status atdb_problem_list_key(const atdb_problem_list *list, size_t index, a
                                   atdb_versions versions, atdb_key *out, atdb_error *err);
 
 /* Passes a status on. If it is a failure, the message is made to say which problem's. */
-atdb_status atdb_problem_list_blame(const atdb_problem_list *list, size_t index, atdb_status status, atdb_error *err);
+atdb_status atdb_problem_list_blame(const atdb_problem_list *list, size_t index, atdb_status status,
+                                    atdb_error *err);
 
 /* Sets the reply to a message, in the format that the caller wants. */
 atdb_status atdb_reply_message(atdb_request *request, unsigned code,

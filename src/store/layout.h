@@ -11,11 +11,7 @@
 #define MAGIC 0xBEEFC0DEU
 #define NO_PAGE UINT64_MAX
 
-enum {
-    HEADER_PAGES = 2,
-    SMALLEST_PAGE = 4096,
-    LARGEST_PAGE = 32768
-};
+enum { HEADER_PAGES = 2, SMALLEST_PAGE = 4096, LARGEST_PAGE = 32768 };
 enum { BRANCH = 1, LEAF = 2, OVERFLOW = 4, HEADER = 8 }; /* a page's flags */
 enum { BIG_VALUE = 1, TABLE_VALUE = 2 };                 /* a leaf node's */
 enum { INTEGER_KEYS = 8, TREE_FLAGS = 0x7e };            /* a tree's */
@@ -50,8 +46,8 @@ typedef struct header {
 
 static inline atdb_status fault(uint64_t number, const char *what, atdb_error *err)
 {
-    return atdb_fail(err, ATDB_ERR_DAMAGED, "data.mdb is damaged: page %" PRIu64 " %s" ATDB_DAMAGE_ADVICE,
-                     number, what);
+    return atdb_fail(err, ATDB_ERR_DAMAGED,
+                     "data.mdb is damaged: page %" PRIu64 " %s" ATDB_DAMAGE_ADVICE, number, what);
 }
 
 static inline uint64_t word_at(const uint8_t *at)

@@ -154,9 +154,8 @@ static atdb_status check_page(walk *w, uint64_t number, unsigned depth, atdb_err
         const node *n = node_at(p, i);
         if ((is_leaf || i > 0) && !take_key(w, n, !is_leaf))
             return fault(number, "has a key out of order", err);
-        ATDB_TRY(is_leaf
-                     ? check_value(w, number, n, err)
-                     : check_page(w, child_of(n), depth - 1, err));
+        ATDB_TRY(is_leaf ? check_value(w, number, n, err)
+                         : check_page(w, child_of(n), depth - 1, err));
     }
     return ATDB_OK;
 }
@@ -180,8 +179,8 @@ static atdb_status check_tree(file *f, tree_kind kind, const tree *stated, atdb_
 
 static atdb_status cut_short(size_t size, atdb_error *err)
 {
-    return atdb_fail(err, ATDB_ERR_DAMAGED, "data.mdb has been cut short, to %zu bytes" ATDB_DAMAGE_ADVICE,
-                     size);
+    return atdb_fail(err, ATDB_ERR_DAMAGED,
+                     "data.mdb has been cut short, to %zu bytes" ATDB_DAMAGE_ADVICE, size);
 }
 
 static atdb_status check_commit(file *f, const header *h, bool with_tables, atdb_error *err)
