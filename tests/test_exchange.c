@@ -194,12 +194,12 @@ static void test_an_import_says_what_it_deletes_and_what_stays_deleted(void **st
 static void test_several_files_are_imported_up_to_a_bad_one(void **state)
 {
     const char *dump = TEST_H100 "jax_0.11.2.pb";
-    const json_t *lines =
-        test_json_lines(ATDB(0, "import", "--json", dump, TEST_H100 "jax_0.11.2.textproto"));
+    const char *as_text = TEST_H100 "jax_0.11.2.textproto";
+    const char *rows = TEST_H100 "tunableop_results_gpt2.csv";
+    const json_t *lines = test_json_lines(ATDB(0, "import", "--json", dump, as_text));
     test_assert_line(lines, 0, "{'added':6}");
     test_assert_line(lines, 1, "{'records':6,'added':0}");
-    const test_output output =
-        ATDB(1, "import", dump, FILE_OF("no map"), TEST_H100 "tunableop_results_gpt2.csv");
+    const test_output output = ATDB(1, "import", dump, FILE_OF("no map"), rows);
     assert_contains(output.out, "Imported 6 records");
     assert_contains(output.err, "this is not a map");
     assert_int_equal(test_health(*state)->records, 6);

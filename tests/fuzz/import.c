@@ -61,7 +61,7 @@ static atdb_status import(FILE *file, const atdb_format **format, shelf *out)
     atdb_omissions omitted = {0};
     atdb_reading reading = {
         .file = file, .device = FUZZ_DEVICE, .take = take, .context = out, .omitted = &omitted};
-    *out = (shelf){{each_stored, each, count}, ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
+    *out = (shelf){{each_stored, each, count}, .arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     rewind(file);
     atdb_status status = atdb_format_read(format, &reading, &err);
     fclose(file);
@@ -74,7 +74,7 @@ static void export(shelf *from, const atdb_format *source, const atdb_format *fo
 {
     atdb_error err;
     shelf again;
-    atdb_writing writing = {&from->source, choices, fdopen(fuzz_file(NULL, 0), "w+")};
+    atdb_writing writing = {&from->source, choices, .file = fdopen(fuzz_file(NULL, 0), "w+")};
     if (format->write(&writing, &err) != ATDB_OK || !writing.records) {
         fuzz_require(format->is_peers && fclose(writing.file) == 0);
         return;
