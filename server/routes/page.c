@@ -13,8 +13,11 @@
 #define FILES(X)                                                                                   \
     X(index, html)                                                                                 \
     X(style, css)                                                                                  \
-    X(icon, svg) X(main, js) X(api, js) X(view, js) X(devices, js) X(results, js) X(plot, js)      \
-        X(record, js) X(queue, js) X(misses, js) X(export, js)
+    X(icon, svg)                                                                                   \
+    X(main, js)                                                                                    \
+    X(api, js)                                                                                     \
+    X(view, js) X(devices, js) X(results, js) X(plot, js) X(record, js) X(queue, js) X(misses, js) \
+        X(export, js)
 
 #define TYPE_html "text/html; charset=utf-8"
 #define TYPE_css "text/css; charset=utf-8"
