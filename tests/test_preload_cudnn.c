@@ -70,6 +70,19 @@ static void test_job_that_would_accept_no_candidate_gets_the_librarys_list(void 
 }
 
 /* Engine 5 has no note by which the job could drop it. */
+static void test_winner_that_gains_only_microseconds_leaves_the_librarys_pick(void **state)
+{
+#define BEATING(time)                                                                              \
+    "{'candidates':[" ENGINE(5, 50000, "") "," ENGINE(6, time, "") "],'defaultPick':" ENGINE(      \
+        6, time, "") "}"
+    test_job_store(*state, FLOATS(8), BEATING(54000));
+    test_job_store(*state, FLOATS(9), BEATING(56000));
+    test_ran ran = RUN_JOB(STEPS(CONV " n=8 type=fp32"), FLAGS("--strict"));
+    test_assert_logged(&ran, 1, "execute engine=6");
+    ran = RUN_JOB(STEPS(CONV " n=9 type=fp32"), FLAGS("--strict"));
+    test_assert_logged(&ran, 1, "execute engine=5");
+}
+
 static void test_engine_that_only_we_found_nondeterministic_is_not_offered(void **state)
 {
     test_job_store(*state, FLOATS(5),
@@ -274,6 +287,7 @@ int main(void)
         cmocka_unit_test(test_benchmark_has_nothing_left_to_try),
         cmocka_unit_test(test_job_gets_the_best_configuration_that_it_accepts),
         cmocka_unit_test(test_job_that_would_accept_no_candidate_gets_the_librarys_list),
+        cmocka_unit_test(test_winner_that_gains_only_microseconds_leaves_the_librarys_pick),
         cmocka_unit_test(test_engine_that_only_we_found_nondeterministic_is_not_offered),
         cmocka_unit_test(test_engine_that_cudnn_will_not_build_gives_way_to_the_librarys_list),
 

@@ -10,14 +10,11 @@
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
     "require-trusted-types-for 'script'; trusted-types 'none'"
 
+// clang-format off
 #define FILES(X)                                                                                   \
-    X(index, html)                                                                                 \
-    X(style, css)                                                                                  \
-    X(icon, svg)                                                                                   \
-    X(main, js)                                                                                    \
-    X(api, js)                                                                                     \
-    X(view, js) X(devices, js) X(results, js) X(plot, js) X(record, js) X(queue, js) X(misses, js) \
-        X(export, js)
+    X(index, html) X(style, css) X(icon, svg) X(main, js) X(api, js) X(view, js) X(devices, js)    \
+    X(results, js) X(plot, js) X(record, js) X(queue, js) X(misses, js) X(export, js)
+// clang-format on
 
 #define TYPE_html "text/html; charset=utf-8"
 #define TYPE_css "text/css; charset=utf-8"

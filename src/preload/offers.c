@@ -6,6 +6,11 @@
 
 /* A job may lack room for a workspace larger than this, so a smaller alternative stays open. */
 #define LARGE_WORKSPACE_BYTES ((size_t)32 << 20)
+
+/* Engines differ by microseconds in the host's time for a launch, which the tuner does not count
+ * and the heuristic's pick tends to keep low. A smaller gain can slow a job that its host holds
+ * back. */
+#define LEAST_GAIN_NS 5000
 #define DROPPABLE (ATDB_NOTE_NONDETERMINISTIC | ATDB_NOTE_TENSOR_CORE)
 
 static atdb_offer too_many = {
@@ -26,6 +31,20 @@ static bool admits_its_notes(const atdb_shadow *graph, const atdb_candidate *can
         atdb_engine_notes(engine, &declared, NULL);
     atdb_descriptors_destroy(&engine, 1);
     return !(candidate->notes & ATDB_NOTES_LOSSY & ~declared);
+}
+
+/* The bit of the first that fits, or of the library's pick if that is nearly as fast. */
+static uint32_t first_worth_having(const atdb_ipc_reply *reply, uint32_t fit)
+{
+    const uint64_t best_ns = fit ? reply->candidates[__builtin_ctz(fit)].time_ns : 0;
+    for (uint32_t left = fit; left; left &= left - 1) {
+        const atdb_candidate *candidate = &reply->candidates[__builtin_ctz(left)];
+        if (reply->has_default &&
+            atdb_recipe_equal(&candidate->recipe, &reply->default_pick.recipe) &&
+            candidate->time_ns < best_ns + LEAST_GAIN_NS)
+            return left & (~left + 1);
+    }
+    return fit & (~fit + 1);
 }
 
 /* Bit i stands for the reply's candidate i; 0 if some job would be left with nothing. */
@@ -55,7 +74,7 @@ static uint32_t choose(const atdb_shadow *graph, const atdb_conv *conv, const at
                                  reply->has_default ? &reply->default_pick : NULL, &ways[i].limits);
         if (!fit && ways[i].required)
             return 0;
-        chosen |= fit & (~fit + 1);
+        chosen |= first_worth_having(reply, fit);
     }
     return chosen;
 }
