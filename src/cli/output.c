@@ -23,11 +23,6 @@ void atdb_say_left_out(const char *file, uint64_t count, const char *what)
     atdb_say(stderr, "atdb: %s: left out %llu: %s", file, (unsigned long long)count, what);
 }
 
-atdb_phrase atdb_phrase_count(uint64_t count, const char *noun)
-{
-    return atdb_phrase_of("%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
-}
-
 /* Always microseconds, so that a column can be compared at a glance. */
 atdb_phrase atdb_phrase_time(uint64_t ns)
 {

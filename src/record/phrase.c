@@ -21,6 +21,11 @@ atdb_phrase atdb_phrase_of(const char *format, ...)
     return phrase;
 }
 
+atdb_phrase atdb_phrase_count(uint64_t count, const char *noun)
+{
+    return atdb_phrase_of("%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
+}
+
 atdb_phrase atdb_phrase_versions(atdb_versions versions)
 {
     char number[32];

@@ -11,6 +11,7 @@ typedef struct atdb_phrase {
 } atdb_phrase;
 
 atdb_phrase atdb_phrase_of(const char *format, ...) ATDB_PRINTF(1, 2);
+atdb_phrase atdb_phrase_count(uint64_t count, const char *noun); /* "1 record", "2 records" */
 atdb_phrase atdb_phrase_versions(atdb_versions versions); /* "cuBLASLt 13.1.0, cuDNN 9.19.0" */
 atdb_phrase atdb_phrase_problem(const atdb_problem *problem);
 
