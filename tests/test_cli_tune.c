@@ -6,6 +6,7 @@
 #include "tests/support/scripted.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -141,30 +142,59 @@ static void test_it_outlasts_a_restart_of_the_daemon(void **state)
     assert_contains(test_atdb_finish(server, &process, 0).out, "geometric mean of 1 problem");
 }
 
-static void test_a_terminal_gets_a_bar_that_is_wiped_at_the_end(void **state)
+/* An `atdb tune` whose standard error is a terminal, and what that has been sent. */
+typedef struct watched {
+    test_process process;
+    int terminal;
+    char screen[1 << 16];
+    size_t used;
+} watched;
+
+static void read_screen(watched *w)
 {
-    (void)state;
-    int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
-    require(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
+    for (ssize_t got;
+         (got = read(w->terminal, w->screen + w->used, sizeof w->screen - 1 - w->used)) > 0;)
+        w->used += (size_t)got;
+}
+
+/* Returns once the bar shows. `traps` is one of env's flags for signals. */
+static void start_on_a_terminal(watched *w, const char *traps)
+{
+    *w = (watched){.terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK)};
+    require(w->terminal >= 0 && grantpt(w->terminal) == 0 && unlockpt(w->terminal) == 0);
     test_script_set("hold", true);
     atdb_path atdb = test_built("bin/atdb");
-    test_process process = test_start((test_command){
-        .argv = TEST_LIST("sh", "-c", "exec \"$@\" 2>\"$0\"", ptsname(terminal), atdb.text,
-                          "--server", server->socket, "tune", GEMM(SCRIPT_HOLD)),
+    w->process = test_start((test_command){
+        .argv = TEST_LIST("sh", "-c", "exec \"$@\" 2>\"$0\"", ptsname(w->terminal), "env", traps,
+                          atdb.text, "--server", server->socket, "tune", GEMM(SCRIPT_HOLD)),
         .env = TEST_LIST("TERM=xterm")});
-    char screen[1 << 16] = "";
-    size_t used = 0;
-    for (unsigned long deadline_ms = 0; !strstr(screen, "...] 0/1");
-         test_keep_waiting(&deadline_ms, "the bar")) {
-        ssize_t got = read(terminal, screen + used, sizeof screen - 1 - used);
-        used += got > 0 ? (size_t)got : 0;
+    for (unsigned long deadline_ms = 0; !strstr(w->screen, "...] 0/1");
+         test_keep_waiting(&deadline_ms, "the bar"))
+        read_screen(w);
+}
+
+static void assert_it_ends_wiped(watched *w, int status)
+{
+    test_atdb_finish(server, &w->process, status);
+    read_screen(w);
+    close(w->terminal);
+    assert_string_equal(strrchr(w->screen, '\r'), "\r\033[K");
+}
+
+static void test_a_terminal_gets_a_bar_that_is_wiped_however_it_ends(void **state)
+{
+    (void)state;
+    static watched w;
+    const int signals[] = {SIGINT, SIGTERM};
+    for (size_t i = 0; i < ATDB_COUNT(signals); i++) {
+        start_on_a_terminal(&w, "--default-signal");
+        require(kill(w.process.pid, signals[i]) == 0);
+        assert_it_ends_wiped(&w, 128 + signals[i]);
     }
+    start_on_a_terminal(&w, "--ignore-signal=INT");
+    require(kill(w.process.pid, SIGINT) == 0);
     test_script_set("hold", false);
-    test_atdb_finish(server, &process, 0);
-    for (ssize_t got; (got = read(terminal, screen + used, sizeof screen - 1 - used)) > 0;)
-        used += (size_t)got;
-    assert_string_equal(strrchr(screen, '\r'), "\r\033[K");
-    close(terminal);
+    assert_it_ends_wiped(&w, 0);
 }
 
 static void test_libs_chooses_the_library_set(void **state)
@@ -192,7 +222,7 @@ int main(void)
         TEST(test_one_failure_fails_the_command_and_the_rest_is_reported),
         TEST(test_it_says_why_it_waits_unless_it_may_share_the_gpu),
         TEST(test_it_outlasts_a_restart_of_the_daemon),
-        TEST(test_a_terminal_gets_a_bar_that_is_wiped_at_the_end),
+        TEST(test_a_terminal_gets_a_bar_that_is_wiped_however_it_ends),
         TEST(test_libs_chooses_the_library_set),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,6 +14,7 @@ typedef struct atdb_progress {
     char waiting[512]; /* the last reason printed */
 } atdb_progress;
 
+/* From here to atdb_progress_end(), an interrupt wipes the bar before it ends the process. */
 atdb_progress atdb_progress_begin(size_t total);
 
 /* `waiting` is why nothing is happening, or empty. */
