@@ -310,6 +310,29 @@ static void test_jobs_share_one_private_daemon_which_comes_and_goes(void **state
     await_private_exit(folder);
 }
 
+static void test_import_and_tune_start_the_private_daemon_unless_a_server_is_named(void **state)
+{
+    (void)state;
+    const char *folder = test_format(server, "%s/private", server->folder.text);
+    const char *map = "tests/data/format-1/map.atdb";
+    test_process process = start_unnamed(folder, "600", TEST_LIST("import", "no/such.atdb"));
+    assert_contains(test_atdb_finish(server, &process, 1).err, "No such file");
+    process = start_unnamed(folder, "600", TEST_LIST("import", map, "--server", server->socket));
+    assert_contains(test_atdb_finish(server, &process, 1).err, "no daemon answers");
+    assert_int_not_equal(access(folder, F_OK), 0);
+
+    const char *const *commands[] = {
+        TEST_LIST("import", map), TEST_LIST("tune", "--m=8", "--n=64", "--k=64", "--dtype=bf16")};
+    const char *reports[] = {"Imported ", "geometric mean of 1 problem"};
+    for (size_t i = 0; i < ATDB_COUNT(commands); i++) {
+        folder = test_format(server, "%s/private%zu", server->folder.text, i);
+        process = start_unnamed(folder, "60", commands[i]);
+        assert_contains(test_atdb_finish(server, &process, 0).out, reports[i]);
+        require(unlink(test_format(server, "%s/socket", folder)) == 0);
+        await_private_exit(folder);
+    }
+}
+
 static void test_the_private_folder_is_one_that_others_cannot_write(void **state)
 {
     (void)state;
@@ -339,6 +362,7 @@ int main(void)
         MISS_TEST(test_local_tuning_uploads_what_the_daemon_could_not_measure),
         MISS_TEST(test_routes_refuse_records_of_the_wrong_kind),
         MISS_TEST(test_jobs_share_one_private_daemon_which_comes_and_goes),
+        MISS_TEST(test_import_and_tune_start_the_private_daemon_unless_a_server_is_named),
         MISS_TEST(test_the_private_folder_is_one_that_others_cannot_write),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

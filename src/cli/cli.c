@@ -100,8 +100,9 @@ atdb_status atdb_cli_connect(atdb_cli *cli, atdb_error *err)
         atdb_status status = atdb_daemon_discover(cli->needs_daemon, &found, err);
         if (status == ATDB_MISS && !cli->needs_daemon)
             return atdb_fail(err, ATDB_ERR_UNAVAILABLE,
-                             "no daemon is running here; name one with --server, start one with "
-                             "`autotuned --db DIR`, or a private one with `atdb run -- true`");
+                             "no daemon is running here; name one with --server or start one with "
+                             "`autotuned --db DIR`, or let `atdb run`, `tune` or `import` start a "
+                             "private one");
         return status == ATDB_OK ? atdb_http_open(found.text, token, NULL, &cli->http, err)
                                  : status;
     }

@@ -287,7 +287,7 @@ atdb_status atdb_daemon_discover(bool create, atdb_path *endpoint, atdb_error *e
     atdb_status status = find_private(create, endpoint, err);
     if (status == ATDB_MISS && is_named)
         return atdb_fail(err, ATDB_ERR_UNAVAILABLE,
-                         "there is no store in %s yet; `atdb run` makes one",
+                         "there is no store in %s yet; `atdb run`, `tune` or `import` makes one",
                          setting(ATDB_ENV_PRIVATE_DIR));
     if (status != ATDB_OK)
         atdb_error_prefix(err, "starting the private daemon");

@@ -16,8 +16,7 @@ static atdb_status report(const atdb_cli *cli, const Atdb__ImportSummary *summar
                  atdb_cli_file_name(cli), summary->unused[i]);
     if (!cli->given[ATDB_OPT_JSON]) {
         atdb_say(stdout,
-                 "%s %s from %s: %" PRIu64 " added, %" PRIu64 " replaced, %" PRIu64
-                 " kept as they were.",
+                 "%s %s from %s: %" PRIu64 " added, %" PRIu64 " replaced, %" PRIu64 " kept.",
                  summary->dry_run ? "Would import" : "Imported",
                  atdb_phrase_count(summary->records, "record").text, atdb_cli_file_name(cli),
                  summary->added, summary->replaced, summary->kept);
@@ -64,12 +63,14 @@ static atdb_status choose_route(atdb_cli *cli, atdb_path *out, atdb_error *err)
     return atdb_cli_query_add(out, "device", device.text, err);
 }
 
-static atdb_status send_file(atdb_cli *cli, FILE *file, Atdb__ImportSummary **out, atdb_error *err)
+static atdb_status send_file(atdb_cli *cli, FILE **file, Atdb__ImportSummary **out, atdb_error *err)
 {
     atdb_path route;
+    /* So that the daemon is told the size, and is not held up by a slow writer. */
+    ATDB_TRY(atdb_spool_if_stream(file, err));
     ATDB_TRY(choose_route(cli, &route, err));
     const atdb_http_request request = {
-        .path = route.text, .upload = file, .reply_type = &atdb__import_summary__descriptor};
+        .path = route.text, .upload = *file, .reply_type = &atdb__import_summary__descriptor};
     return atdb_cli_call(cli, &cli->arena, request, out, err);
 }
 
@@ -78,15 +79,11 @@ static atdb_status import_file(atdb_cli *cli, atdb_error *err)
     FILE *file = NULL;
     Atdb__ImportSummary *summary = NULL;
     ATDB_TRY(atdb_cli_open_file(cli, &file, err));
-    /* So that the daemon is told the size, and is not held up by a slow writer. */
-    atdb_status status = atdb_spool_if_stream(&file, err);
-    if (status == ATDB_OK)
-        status = send_file(cli, file, &summary, err);
+    atdb_status status = atdb_cli_connect(cli, err);
+    if (status == ATDB_OK && (status = send_file(cli, &file, &summary, err)) != ATDB_OK)
+        atdb_error_prefix(err, "importing %s", atdb_cli_file_name(cli));
     fclose(file);
-    if (status == ATDB_OK)
-        return report(cli, summary, err);
-    atdb_error_prefix(err, "importing %s", atdb_cli_file_name(cli));
-    return status;
+    return status == ATDB_OK ? report(cli, summary, err) : status;
 }
 
 static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
@@ -99,7 +96,7 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
         return atdb_misuse(cli, err, "%s",
                            from_input ? "only one of the files can be standard input"
                                       : "import needs a FILE");
-    ATDB_TRY(atdb_cli_connect(cli, err));
+    cli->needs_daemon = true;
     for (size_t i = 0; i < cli->word_count; i++) {
         cli->file = cli->words[i];
         ATDB_TRY(import_file(cli, err));
@@ -115,7 +112,8 @@ const atdb_command atdb_command_import = {
         "daemon's store; the content shows which, and - is standard input. Each whole file is\n"
         "checked first; a bad one changes nothing, and ends the command. --device is for a file\n"
         "that names none: a whole identifier, part of one that the daemon knows or, with --force,\n"
-        "any other name. It takes the daemon's Unix socket or a token.\n",
+        "any other name. It takes the daemon's Unix socket or a token. A private daemon is\n"
+        "started if none is named or running.\n",
     .examples = "  atdb import bench/maps/h100.atdb\n"
                 "  atdb import --dry-run theirs.atdb\n"
                 "  atdb import --restore --trust-plans backup.atdb\n"

@@ -92,7 +92,7 @@ static atdb_status report(bool json, const atdb_list *list, const atdb_jobs *job
 static atdb_status print_receipt(bool json, const Atdb__Job *job, atdb_error *err)
 {
     if (!json) {
-        atdb_say(stdout, "Job %s: %s for %s, %u of them finished.", job->id,
+        atdb_say(stdout, "Job %s: %s for %s, %u finished.", job->id,
                  atdb_phrase_count(job->total, "problem").text, job->device, job->finished);
         return ATDB_OK;
     }
@@ -179,7 +179,7 @@ static atdb_status check_flags(atdb_cli *cli, atdb_error *err)
 static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
 {
     ATDB_TRY(check_flags(cli, err));
-    cli->needs_daemon = cli->given[ATDB_OPT_LOCAL] != NULL;
+    cli->needs_daemon = list->count || cli->given[ATDB_OPT_LOCAL];
     if (list->count)
         return tune(cli, list, NULL, err);
     Atdb__MissList *misses = NULL;
@@ -199,7 +199,8 @@ const atdb_command atdb_command_tune = {
         "Has the daemon tune each problem on its GPU, then shows the library's default time, the\n"
         "best time and the speed-up. Problems that have a result are not measured again. If you\n"
         "interrupt this command the daemon goes on, and running it again picks up the wait.\n"
-        "The daemon's first GPU and library set are used unless flags name others.\n"
+        "A private daemon is started if none is named or running. The daemon's first GPU and\n"
+        "library set are used unless flags name others.\n"
         "With --misses the problems are those that jobs ran untuned, each with its job's "
         "libraries.\n",
     .examples = "  atdb tune bench/workloads/gemm.csv --libs .venv\n"
