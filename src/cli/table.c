@@ -3,16 +3,37 @@
 #include "formats/text.h"
 #include "problem/array.h"
 
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wchar.h>
 
-/* In characters, which for most scripts is in columns. */
+/* Cells are UTF-8 whatever the user's locale is. NULL on a system that has no such locale. */
+static locale_t utf8_locale(void)
+{
+    static locale_t locale;
+    static bool sought;
+    if (!sought)
+        locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    sought = true;
+    return locale;
+}
+
+/* In a terminal's columns. A character that the C library cannot measure counts as one. */
 static size_t width_of(const char *text)
 {
+    locale_t before = uselocale(utf8_locale());
     size_t width = 0;
-    for (; *text; text++)
-        width += (*text & 0xc0) != 0x80;
+    for (; *text; text++) {
+        if ((*text & 0xc0) == 0x80)
+            continue;
+        wchar_t character = 0;
+        mbrtowc(&character, text, strnlen(text, 4), &(mbstate_t){0});
+        int columns = character ? wcwidth(character) : -1;
+        width += columns < 0 ? 1 : (size_t)columns;
+    }
+    uselocale(before);
     return width;
 }
 
