@@ -1,6 +1,7 @@
 /* The exporting half of transfer.h: one snapshot of the store as a format's source. */
 #include "server/transfer.h"
 
+#include "record/phrase.h"
 #include "server/carry.h"
 #include "server/log.h"
 #include "store/census.h"
@@ -9,7 +10,6 @@
 #include "store/view.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
 typedef struct snapshot {
@@ -185,8 +185,8 @@ atdb_status atdb_export(atdb_store *store, const atdb_export_terms *terms, atdb_
     if (fflush(writing->file) != 0 || ferror(writing->file))
         return atdb_fail(err, ATDB_ERR_IO, "writing the export: %s", strerror(errno));
     if (s.damaged)
-        atdb_log(ATDB_ERROR, "damage",
-                 "an export left out %" PRIu64 " records that fail their checksums", s.damaged);
+        atdb_log(ATDB_ERROR, "damage", "an export left out %s with a bad checksum",
+                 atdb_phrase_count(s.damaged, "record").text);
     atdb_omit(&writing->omitted, s.damaged, "records that fail their checksums");
     writing->carried = s.carried;
     return refuse_nothing(terms, writing, err);

@@ -1,6 +1,7 @@
 /* The importing half of transfer.h. */
 #include "server/transfer.h"
 
+#include "record/phrase.h"
 #include "server/log.h"
 #include "server/staging.h"
 #include "store/cap.h"
@@ -116,9 +117,9 @@ static atdb_status merge_kept(atdb_store *store, const atdb_path *spool, atdb_sp
                          "%s; the import is saved, and goes on at the next import or restart",
                          err->message);
     atdb_log(ATDB_INFO, "imported",
-             "imported %" PRIu64 " records: %" PRIu64 " added, %" PRIu64 " replaced, %" PRIu64
-             " kept",
-             summary->records, summary->added, summary->replaced, summary->kept);
+             "imported %s: %" PRIu64 " added, %" PRIu64 " replaced, %" PRIu64 " kept",
+             atdb_phrase_count(summary->records, "record").text, summary->added, summary->replaced,
+             summary->kept);
     return atdb_spool_drop_kept(spool, err);
 }
 

@@ -283,8 +283,7 @@ static atdb_status explain_refusal(const atdb_library_set *sets, const atdb_wish
     while (usable && !usable->gpu_count)
         usable = usable->next;
     if (!usable)
-        return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "this daemon has no GPU to tune on: %s",
-                         sets->trouble);
+        return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "this daemon cannot tune: %s", sets->trouble);
     char wanted[128] = "";
     char offered[600] = "";
     atdb_versions_append(wanted, sizeof wanted, &wish->versions);

@@ -1,6 +1,7 @@
 /* The queue as requests see it: accepting orders, describing jobs, forgetting old ones. */
 #include "server/queue_internal.h"
 
+#include "record/phrase.h"
 #include "server/log.h"
 
 #include <stdlib.h>
@@ -160,16 +161,18 @@ static atdb_status check_room(const admission *a, const atdb_error *refusal, atd
 {
     size_t needed = a->job->total - a->job->ended;
     if (needed && refusal && a->job->ended)
-        return atdb_fail(err, refusal->status, "%zu of the %zu problems are not tuned, and %s",
-                         needed, a->job->total, refusal->message);
+        return atdb_fail(err, refusal->status, "%zu of the %zu problems %s not tuned, and %s",
+                         needed, a->job->total, needed == 1 ? "is" : "are", refusal->message);
     if (needed && refusal)
         return atdb_fail(err, refusal->status, "%s", refusal->message);
     if (needed &&
         (a->open_jobs >= ATDB_MAX_OPEN_JOBS || a->open_items + needed > ATDB_MAX_OPEN_ITEMS))
         return atdb_fail(err, ATDB_ERR_BUSY,
-                         "the queue holds %zu problems in %zu jobs, and its limits are %d and %d; "
+                         "the queue holds %s in %s, and its limits are %d and %d; "
                          "try again later",
-                         a->open_items, a->open_jobs, ATDB_MAX_OPEN_ITEMS, ATDB_MAX_OPEN_JOBS);
+                         atdb_phrase_count(a->open_items, "problem").text,
+                         atdb_phrase_count(a->open_jobs, "job").text, ATDB_MAX_OPEN_ITEMS,
+                         ATDB_MAX_OPEN_JOBS);
     return ATDB_OK;
 }
 
@@ -205,8 +208,8 @@ static atdb_status admit(admission *a, const atdb_library_set *set, const atdb_e
         ATDB_TRY(end_tuned_items(a, err));
     ATDB_TRY(check_room(a, set ? NULL : refusal, err));
     ATDB_TRY(atdb_store_write(queue->store, save, a, err));
-    atdb_log(ATDB_INFO, "job_accepted", "job %s: %zu problems for %s, %zu of them already tuned",
-             a->job->id, a->job->total, a->order->device, a->job->ended);
+    atdb_log(ATDB_INFO, "job_accepted", "job %s: %s for %s, %zu already tuned", a->job->id,
+             atdb_phrase_count(a->job->total, "problem").text, a->order->device, a->job->ended);
 
     pthread_mutex_lock(&queue->state);
     forget_old_jobs(a);

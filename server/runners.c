@@ -2,6 +2,7 @@
 
 #include "problem/clock.h"
 #include "problem/names.h"
+#include "record/phrase.h"
 #include "server/fresh.h"
 #include "server/log.h"
 #include "store/seeds.h"
@@ -103,8 +104,8 @@ static bool run_task(runner *r, atdb_assignment *assignment)
     atdb_count(metrics, ATDB_WORKER_RESTARTS, tuned.restarts);
     if (tuned.restarts)
         atdb_log(ATDB_WARNING, "worker_restarted",
-                 "GPU %" PRIu32 " replaced its worker %u time%s during %s", assignment->gpu,
-                 (unsigned)tuned.restarts, tuned.restarts == 1 ? "" : "s", r->subject);
+                 "GPU %" PRIu32 " replaced its worker %s during %s", assignment->gpu,
+                 atdb_phrase_count(tuned.restarts, "time").text, r->subject);
 
     if (status == ATDB_OK) {
         size_t rejected = tuned.record.message->result->n_rejected;

@@ -201,6 +201,43 @@ static void test_lookup_shows_hits_and_says_why_the_rest_miss(void **state)
     assert_contains(output.err, "1 of 2 missed");
 }
 
+static void test_a_table_is_aligned_by_columns_in_any_locale(void **state)
+{
+    (void)state;
+    start_with(1);
+    const char *list = file_with("list.csv", "name,m,n,k,dtype\n注意力,1,64,64,bf16\n"
+                                             "e\u0301,1,64,64,bf16\nplain,1,64,64,bf16\n");
+    const char *table = test_atdb(server, "LC_ALL=C", 0, TEST_LIST("lookup", list, TARGET)).out;
+    assert_contains(table, "NAME    PROBLEM");
+    assert_contains(table, "\n注意力  bf16");
+    assert_contains(table, "\ne\u0301       bf16");
+    assert_contains(table, "\nplain   bf16");
+}
+
+static void test_one_of_a_thing_is_not_plural(void **state)
+{
+    (void)state;
+    start_with(1);
+    assert_contains(test_daemon_log(server), "imported 1 record:");
+    const char *map = in_folder("one.atdb");
+    test_output exported = ATDB(0, "export", "-");
+    test_write_file(map, exported.out, exported.out_size - 1);
+    assert_contains(ATDB(1, "import", map).err, "after 1 whole record\n");
+    ATDB(0, "tune", GEMM("1"), TARGET);
+    assert_contains(test_daemon_log(server), ": 1 problem for");
+    ATDB(0, "delete", "--all");
+    assert_contains(test_daemon_log(server), "deleted 1 record\n");
+}
+
+static void test_the_lack_of_a_gpu_is_said_once(void **state)
+{
+    (void)state;
+    test_daemon_start(server, TEST_LIST("--gpus", "all"), TEST_LIST("CUDA_VISIBLE_DEVICES="));
+    assert_contains(ATDB(1, "tune", GEMM("1")).err, "atdb: this daemon cannot tune: no GPU: ");
+    assert_contains(ATDB(1, "tune", GEMM("1"), "--local").err,
+                    "atdb: this host cannot tune: no GPU: ");
+}
+
 static void test_lookup_passes_on_the_notes_that_are_allowed_and_forbidden(void **state)
 {
     (void)state;
@@ -398,6 +435,9 @@ int main(void)
         TEST(test_problems_prints_flags_and_files_alike),
         TEST(test_doctor_reports_gpus_and_libraries_without_a_daemon),
         TEST(test_lookup_shows_hits_and_says_why_the_rest_miss),
+        TEST(test_a_table_is_aligned_by_columns_in_any_locale),
+        TEST(test_one_of_a_thing_is_not_plural),
+        TEST(test_the_lack_of_a_gpu_is_said_once),
         TEST(test_lookup_passes_on_the_notes_that_are_allowed_and_forbidden),
         TEST(test_lookup_never_guesses_whose_results_are_meant),
         TEST(test_list_and_devices_show_every_record_once),

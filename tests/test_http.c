@@ -282,9 +282,10 @@ static void test_without_a_gpu_only_tuned_problems_are_accepted(void **state)
 
     reply =
         test_post(*state, "/v1/tune", "{" TEST_TARGET_JSON ",\"problems\":[" CONV "," GEMM(9) "]}");
-    test_assert_error(*state, reply, 503, "1 of the 2 problems are not tuned, and this daemon has");
+    test_assert_error(*state, reply, 503,
+                      "1 of the 2 problems is not tuned, and this daemon cannot");
     reply = test_post(*state, "/v1/tune", "{\"problem\":" CONV "}");
-    test_assert_error(*state, reply, 503, "no GPU to tune on: it was started with --gpus none");
+    test_assert_error(*state, reply, 503, "cannot tune: it was started with --gpus none");
     reply = test_post(*state, "/v1/tune", "{\"problems\":[" CONV "," GEMM(0) "]}");
     test_assert_error(*state, reply, 400, "problems[1]");
 }

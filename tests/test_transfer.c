@@ -182,7 +182,7 @@ static void test_damaged_record_is_a_miss_and_the_rest_is_exported(void **state)
     assert_contains(test_post(daemon, "/v1/lookup", query).text, "\"miss\":\"DAMAGED\"");
     atdb_bytes expected = test_map(samples, 1);
     assert_same_bytes(export_all(daemon), expected);
-    assert_contains(test_daemon_log(daemon), "left out 1 records");
+    assert_contains(test_daemon_log(daemon), "left out 1 record with");
     free((void *)expected.data);
 }
 

@@ -86,7 +86,7 @@ static void test_two_maps_are_compared_without_a_daemon(void **state)
     test_output output = ATDB(1, "diff", old, new, "--strict");
     assert_contains(output.out, "algorithm=1 tile=1 -> algorithm=1 tile=2");
     assert_contains(output.out,
-                    "3 changed winners, 2 regressions.\nThe times of 2 are not compared");
+                    "3 changed winners, 2 regressions.\nThe times of 2 records are not compared");
 
     size_t size = 0;
     char *bytes = test_read_file(new, &size);

@@ -279,8 +279,7 @@ def _unless_failed(results: list[Tuned]) -> list[Tuned]:
     failed = [result for result in results if result.error is not None]
     if not failed:
         return results
-    error = TuningError(
-        f"{len(failed)} of {len(results)} problems failed; {failed[0].problem}: {failed[0].error}"
-    )
+    among = f"{len(failed)} of {len(results)} problems failed; " if len(results) > 1 else ""
+    error = TuningError(f"{among}{failed[0].problem}: {failed[0].error}")
     error.results = results
     raise error

@@ -4,12 +4,12 @@
 
 #include "manage.pb-c.h"
 #include "problem/names.h"
+#include "record/phrase.h"
 #include "server/log.h"
 #include "store/amend.h"
 #include "store/census.h"
 #include "store/select.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #define BATCH_RECORDS 2048
@@ -214,9 +214,11 @@ atdb_status atdb_handle_delete(atdb_request *request, atdb_error *err)
     atdb_status status = clear_devices(&d, err);
     atdb_arena_free(&d.scratch);
     if (d.summary.records && !d.summary.dry_run) {
-        atdb_log(ATDB_INFO, "deleted", "deleted %" PRIu64 " records", d.summary.records);
+        atdb_log(ATDB_INFO, "deleted", "deleted %s",
+                 atdb_phrase_count(d.summary.records, "record").text);
         if (status != ATDB_OK)
-            atdb_error_prefix(err, "after deleting %" PRIu64 " records", d.summary.records);
+            atdb_error_prefix(err, "after deleting %s",
+                              atdb_phrase_count(d.summary.records, "record").text);
     }
     ATDB_TRY(status);
     for (size_t i = 0; i < d.hash_count; i++)

@@ -121,9 +121,8 @@ static void print_totals(const atdb_differences *all, uint64_t regressions)
              atdb_phrase_count(all->new_winners, "changed winner").text,
              atdb_phrase_count(regressions, "regression").text);
     if (all->not_compared)
-        atdb_say(stdout,
-                 "The times of %" PRIu64 " are not compared: one host did not measure both.",
-                 all->not_compared);
+        atdb_say(stdout, "The times of %s are not compared: one host did not measure both.",
+                 atdb_phrase_count(all->not_compared, "record").text);
 }
 
 atdb_status atdb_differences_end(atdb_differences *all, atdb_status status, atdb_error *err)

@@ -5,6 +5,7 @@
 #include "problem/clock.h"
 #include "problem/names.h"
 #include "problem/paths.h"
+#include "record/phrase.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -65,8 +66,8 @@ atdb_status atdb_jobs_describe(atdb_cli *cli, Atdb__TuneRequest *request, atdb_e
 static atdb_status check_items(const Atdb__Job *job, size_t expected, atdb_error *err)
 {
     if (job->n_items != expected)
-        return atdb_fail(err, ATDB_ERR_DAMAGED, "job %s has %zu problems, and not the %zu sent",
-                         job->id, job->n_items, expected);
+        return atdb_fail(err, ATDB_ERR_DAMAGED, "job %s has %s, and not the %zu sent", job->id,
+                         atdb_phrase_count(job->n_items, "problem").text, expected);
     return ATDB_OK;
 }
 

@@ -36,8 +36,8 @@ static atdb_status choose_gpus(local *l, const Atdb__MissedProblem *like, atdb_e
 {
     Atdb__Hello *hello = l->hello;
     if (!hello->n_gpus)
-        return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "there is no GPU to tune on here%s%s",
-                         *hello->trouble ? ": " : "", hello->trouble);
+        return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "this host cannot tune: %s",
+                         *hello->trouble ? hello->trouble : "there is no GPU");
     const char *first = hello->gpus[0]->device;
     const char *part = l->cli->given[ATDB_OPT_DEVICE];
     const char *whole = like ? like->device : NULL;

@@ -7,6 +7,7 @@
 #include "gpu/device.h"
 #include "gpu/library.h"
 #include "problem/clock.h"
+#include "record/phrase.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -218,8 +219,8 @@ static atdb_status fetch_batch(search *s, size_t *next, uint64_t deadline_ms, at
     if (!fetch.count)
         return ATDB_OK;
     if (now_ms >= deadline_ms)
-        return atdb_fail(err, ATDB_ERR_TIMEOUT, "%u ms were not enough to look up %zu problems",
-                         s->client->timeout_ms, s->count);
+        return atdb_fail(err, ATDB_ERR_TIMEOUT, "looking up %s took more than %u ms",
+                         atdb_phrase_count(s->count, "problem").text, s->client->timeout_ms);
 
     atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
     Atdb__Answer **answers = NULL;

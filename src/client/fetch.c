@@ -1,5 +1,7 @@
 #include "client/fetch.h"
 
+#include "record/phrase.h"
+
 #include <string.h>
 
 static const ProtobufCMessage *encode_request(atdb_arena *arena, const atdb_fetch *fetch)
@@ -22,8 +24,9 @@ static atdb_status check_reply(atdb_arena *arena, const atdb_fetch *fetch,
                                const Atdb__LookupResponse *reply, atdb_error *err)
 {
     if (reply->n_answers != fetch->count)
-        return atdb_fail(err, ATDB_ERR_DAMAGED, "the daemon gave %zu answers to %zu problems",
-                         reply->n_answers, fetch->count);
+        return atdb_fail(err, ATDB_ERR_DAMAGED, "the daemon gave %s to %s",
+                         atdb_phrase_count(reply->n_answers, "answer").text,
+                         atdb_phrase_count(fetch->count, "problem").text);
     for (size_t i = 0; i < fetch->count; i++) {
         atdb_key key;
         ATDB_TRY(atdb_key_make(arena, fetch->versions, fetch->problems[i], &key, err));

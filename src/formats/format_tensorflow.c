@@ -85,8 +85,8 @@ static atdb_status read_part(reader *r, uint8_t part, atdb_bytes rest, atdb_erro
     }
     if (rest.size)
         return atdb_fail(err, ATDB_ERR_INVALID,
-                         "TensorFlow's map is cut short or malformed after %llu entries",
-                         (unsigned long long)r->entries);
+                         "TensorFlow's map is cut short or malformed after %llu entr%s",
+                         (unsigned long long)r->entries, r->entries == 1 ? "y" : "ies");
     return ATDB_OK;
 }
 

@@ -1,5 +1,7 @@
 #include "formats/map_file.h"
 
+#include "record/phrase.h"
+
 #include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -72,9 +74,8 @@ static atdb_status take(atdb_map_file *map, void *data, size_t size, atdb_error 
     }
     if (ferror(map->file))
         return fail_io("reading", err);
-    return atdb_fail(err, ATDB_ERR_DAMAGED,
-                     "the map is cut short or damaged: it stops after %" PRIu64 " whole records",
-                     map->records);
+    return atdb_fail(err, ATDB_ERR_DAMAGED, "the map is cut short or damaged: it stops after %s",
+                     atdb_phrase_count(map->records, "whole record").text);
 }
 
 static atdb_status take_number(atdb_map_file *map, size_t size, uint64_t *out, atdb_error *err)

@@ -115,7 +115,7 @@ static atdb_status inspect(atdb_txn *txn, audit *a, atdb_error *err)
         return ATDB_OK;
     if (counted != a->report->records) {
         snprintf(text, sizeof text,
-                 "%" PRIu64 " records were counted in, and %" PRIu64 " are there", counted,
+                 "the records were counted in as %" PRIu64 ", and they number %" PRIu64, counted,
                  a->report->records);
         return add_finding(a, text, err);
     }

@@ -3,6 +3,7 @@
  * match the reference. */
 #include "tuner/verify.h"
 
+#include "record/phrase.h"
 #include "tuner/reference.h"
 
 #include <math.h>
@@ -178,10 +179,10 @@ static void judge_memory(const atdb_verifier *verifier, atdb_verdict *verdict)
     const atdb_region *region = &verifier->subject->rig.layout.shapes[ATDB_OUTPUT].region;
     atdb_tally elements = (atdb_tally)atdb_region_elements(region);
 
-    if (found->after[ATDB_OUTPUT].written != found->output.written)
-        reject(verdict, ATDB__REJECTION__REASON__OUT_OF_BOUNDS,
-               "wrote %llu elements outside the output",
-               found->after[ATDB_OUTPUT].written - found->output.written);
+    const atdb_tally strays = found->after[ATDB_OUTPUT].written - found->output.written;
+    if (strays)
+        reject(verdict, ATDB__REJECTION__REASON__OUT_OF_BOUNDS, "wrote %s outside the output",
+               atdb_phrase_count(strays, "element").text);
     for (int role = 0; role < ATDB_OUTPUT; role++)
         if (is_input(verifier, role) && found->after[role].digest != found->before[role].digest)
             reject(verdict, ATDB__REJECTION__REASON__OUT_OF_BOUNDS, "wrote in or beside the %s",
@@ -195,8 +196,8 @@ static void judge_memory(const atdb_verifier *verifier, atdb_verdict *verdict)
         reject(verdict,
                found->after[ATDB_BIAS].written > sums ? ATDB__REJECTION__REASON__OUT_OF_BOUNDS
                                                       : ATDB__REJECTION__REASON__OUTPUT_UNWRITTEN,
-               "wrote %llu elements for a bias gradient of %llu", found->after[ATDB_BIAS].written,
-               sums);
+               "wrote %s for a bias gradient of %llu",
+               atdb_phrase_count(found->after[ATDB_BIAS].written, "element").text, sums);
     if (found->output.written < elements)
         reject(verdict, ATDB__REJECTION__REASON__OUTPUT_UNWRITTEN,
                "left %llu of %llu output elements unwritten", elements - found->output.written,
@@ -322,7 +323,7 @@ static atdb_status check_specials(atdb_verifier *verifier, atdb_trial *trial, at
     atdb_index spoiled = g->sizes[0] * g->sizes[1] * g->sizes[2] - finite;
     if (spoiled != expected)
         reject(verdict, ATDB__REJECTION__REASON__WRONG_RESULT,
-               "a NaN and an infinity reached %lld outputs, not %lld", spoiled, expected);
+               "a NaN and an infinity reached %lld of the outputs, not %lld", spoiled, expected);
     return ATDB_OK;
 }
 

@@ -91,8 +91,8 @@ static void print_words(const Atdb__DenyRequest *body, const Atdb__RuleChange *c
                  body->lift && !change->dry_run ? "covered" : "covers",
                  atdb_phrase_count(change->covered, "record").text, change->winners);
     if (change->unanswered && !body->lift)
-        atdb_say(stdout, "No runner-up is left in %" PRIu64 "; `atdb tune` finds others.",
-                 change->unanswered);
+        atdb_say(stdout, "No runner-up is left in %s; `atdb tune` finds others.",
+                 atdb_phrase_count(change->unanswered, "record").text);
 }
 
 static atdb_status report(const atdb_cli *cli, const Atdb__DenyRequest *body,
