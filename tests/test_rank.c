@@ -1,6 +1,7 @@
 /* Which measured candidates are kept and in what order, given their times and spreads. */
 #include "tests/support/check.h"
 #include "tuner/heat.h"
+#include "tuner/reputation.h"
 
 enum { ROUNDS = 25 }; /* so the noise is half the sum of two spreads */
 
@@ -89,6 +90,46 @@ static void test_one_family_does_not_crowd_out_the_rest(void **state)
     assert_ptr_equal(field.trials[2], &trials[3]);
 }
 
+static atdb_trial engine_screened(int32_t cluster, uint64_t workspace_bytes, uint64_t time_ns)
+{
+    const atdb_engine_config config = {
+        .index = 1, .knob_count = 2, .knobs = {{2, 0}, {3, cluster}}};
+    atdb_trial trial = screened(0, time_ns);
+    trial.candidate.recipe = atdb_recipe_of_engine(&config);
+    trial.candidate.workspace_bytes = workspace_bytes;
+    return trial;
+}
+
+static void test_an_engine_that_splits_is_not_crowded_out_by_itself_unsplit(void **state)
+{
+    (void)state;
+    atdb_trial trials[] = {engine_screened(1, 0, 1000), engine_screened(2, 0, 1001),
+                           engine_screened(3, 0, 1002), engine_screened(4, 1 << 23, 1030)};
+    atdb_trial *ranked[] = {&trials[0], &trials[1], &trials[2], &trials[3]};
+    const atdb_tiers tiers = atdb_tiers_of(&product);
+    const atdb_field field = atdb_rank_shortlist(ranked, 4, &tiers, (atdb_places){4, 2});
+    assert_int_equal(field.count, 3);
+    assert_ptr_equal(field.trials[2], &trials[3]);
+}
+
+static void test_a_slow_kernel_is_given_up_only_if_it_keeps_losing(void **state)
+{
+    (void)state;
+    const atdb_conv forward = {.dims = 2, .direction = ATDB_FWD};
+    const atdb_conv backward = {.dims = 2, .direction = ATDB_DGRAD};
+    const atdb_engine_config hopeless = {.index = 1};
+    const atdb_engine_config uneven = {.index = 2};
+    atdb_reputation_note_contender(&forward, &uneven);
+    for (int losses = 0; losses < 2; losses++) {
+        assert_false(atdb_reputation_is_lost(&forward, &hopeless));
+        atdb_reputation_note_slow_loss(&forward, &hopeless);
+        atdb_reputation_note_slow_loss(&forward, &uneven);
+    }
+    assert_true(atdb_reputation_is_lost(&forward, &hopeless));
+    assert_false(atdb_reputation_is_lost(&backward, &hopeless));
+    assert_false(atdb_reputation_is_lost(&forward, &uneven));
+}
+
 static void test_a_heat_corrects_whole_families_for_steady_use(void **state)
 {
     (void)state;
@@ -116,6 +157,8 @@ int main(void)
         cmocka_unit_test(test_padding_stays_only_where_it_clearly_pays),
         cmocka_unit_test(test_the_shortlist_has_a_candidate_for_each_common_limit),
         cmocka_unit_test(test_one_family_does_not_crowd_out_the_rest),
+        cmocka_unit_test(test_an_engine_that_splits_is_not_crowded_out_by_itself_unsplit),
+        cmocka_unit_test(test_a_slow_kernel_is_given_up_only_if_it_keeps_losing),
         cmocka_unit_test(test_a_heat_corrects_whole_families_for_steady_use),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

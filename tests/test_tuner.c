@@ -4,6 +4,7 @@
 #include "tests/support/standin.h"
 #include "tests/support/tuning.h"
 #include "tuner/kernel_cache.h"
+#include "tuner/trials.h"
 
 #include <glob.h>
 #include <unistd.h>
@@ -71,6 +72,44 @@ static void test_the_search_goes_beyond_the_heuristics(void **state)
     atdb_arena_free(&arena);
 }
 
+static atdb_status go_on(void *context, const atdb_recipe *recipe, uint32_t deadline_ms,
+                         atdb_error *err)
+{
+    (void)context, (void)recipe, (void)deadline_ms, (void)err;
+    return ATDB_OK;
+}
+
+static void test_a_second_screen_undoes_a_throttled_one(void **state)
+{
+    (void)state;
+    atdb_error err = {0};
+    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
+    atdb_list list = test_parse_list("n,c,h,w,k,r,s,dtype,layout\n1,8,4,4,8,1,1,bf16,nhwc\n");
+    const Atdb__Task task = ATDB__TASK__INIT;
+    const atdb_recipe recipe =
+        atdb_recipe_of_engine(&(atdb_engine_config){.index = STANDIN_FASTEST_ENGINE});
+    atdb_trials trials = {.watcher.step = go_on, .arena = &arena};
+    atdb_trial *trial = NULL;
+    assert_ok(atdb_trials_open(&trials, test_station(), &list.items[0].problem, &task, &err));
+    assert_ok(atdb_trials_prepare(&trials, &recipe, &trial, &err));
+    setenv("STANDIN_THROTTLED", "1", 1);
+    assert_ok(atdb_trials_screen(&trials, trial, &err));
+    const uint64_t throttled_ns = trial->candidate.time_ns;
+
+    unsetenv("STANDIN_THROTTLED");
+    assert_ok(atdb_trials_screen_again(&trials, trials.count, &err));
+    const uint64_t free_ns = trial->candidate.time_ns;
+    assert_in_range(100 * throttled_ns / free_ns, 119, 120);
+
+    setenv("STANDIN_THROTTLED", "1", 1);
+    assert_ok(atdb_trials_screen_again(&trials, trials.count, &err));
+    unsetenv("STANDIN_THROTTLED");
+    assert_int_equal(trial->candidate.time_ns, free_ns);
+    atdb_trials_close(&trials);
+    atdb_list_free(&list);
+    atdb_arena_free(&arena);
+}
+
 /* Loads the FP32 kernels into a station that has none yet. */
 static void load_kernels(void)
 {
@@ -118,6 +157,7 @@ int main(void)
         cmocka_unit_test(test_a_spoiled_output_is_rejected),
         cmocka_unit_test(test_every_padding_passes_verification),
         cmocka_unit_test(test_the_search_goes_beyond_the_heuristics),
+        cmocka_unit_test(test_a_second_screen_undoes_a_throttled_one),
         cmocka_unit_test(test_a_bad_cached_kernel_is_rebuilt),
     };
     return cmocka_run_group_tests(tests, use_standin, NULL);

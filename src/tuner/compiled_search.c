@@ -1,34 +1,11 @@
 #include "tuner/compiled_search.h"
 
-#include "tuner/surrogate.h"
+#include "tuner/reputation.h"
 
 #include <math.h>
 #include <string.h>
 
 #define LOST 1.15 /* times the best */
-
-/* Some kernels take many seconds to compile. One that kept this process waiting, and then lost, is
- * not compiled again for convolutions of the same sort. */
-static uint64_t slow_losers[256];
-static size_t slow_loser_count;
-
-static uint64_t sort_of(const atdb_conv *conv, const atdb_engine_config *config)
-{
-    const int64_t traits[] = {conv->direction,
-                              conv->dtype,
-                              conv->layout,
-                              conv->dims,
-                              conv->epilogue,
-                              conv->groups > 1,
-                              conv->stride[conv->dims - 1] > 1,
-                              config->index};
-    uint64_t key = 0;
-    for (size_t i = 0; i < ATDB_COUNT(traits); i++)
-        key = atdb_feature(key, traits[i]);
-    for (uint32_t i = 0; i < config->knob_count; i++)
-        key = atdb_feature(atdb_feature(key, config->knobs[i].type), config->knobs[i].value);
-    return key;
-}
 
 static const atdb_trial *trial_of(atdb_history history, const atdb_engine_config *config)
 {
@@ -43,12 +20,10 @@ static void add(atdb_compiled_search *search, atdb_history history,
                 const atdb_engine_config *config)
 {
     atdb_compilation *work = &search->work;
-    uint64_t sort = sort_of(search->conv, config);
-    bool wanted = work->count < ATDB_MAX_COMPILED && !trial_of(history, config);
+    bool wanted = work->count < ATDB_MAX_COMPILED && !trial_of(history, config) &&
+                  (history.exhaustive || !atdb_reputation_is_lost(search->conv, config));
     for (size_t i = 0; wanted && i < work->count; i++)
         wanted = memcmp(&work->plans[i].item.config, config, sizeof *config) != 0;
-    for (size_t i = 0; wanted && !history.exhaustive && i < slow_loser_count; i++)
-        wanted = slow_losers[i] != sort;
     if (wanted)
         work->plans[work->count++].item.config = *config;
 }
@@ -77,15 +52,17 @@ void atdb_compiled_search_start(atdb_compiled_search *search, const atdb_conv *c
     atdb_compilation_start(&search->work, graph, history.search_ms + 1);
 }
 
-static void note_slow_losers(const atdb_compiled_search *search, atdb_history history)
+static void note_reputations(const atdb_compiled_search *search, atdb_history history)
 {
     const atdb_compilation *work = &search->work;
     double best_ns = atdb_history_best_ns(history);
-    for (size_t i = 0; i < work->count && slow_loser_count < ATDB_COUNT(slow_losers); i++) {
-        const atdb_trial *trial = trial_of(history, &work->plans[i].item.config);
-        if (work->took_ms[i] > fmax(1000, 1.5 * history.search_ms) &&
-            !(trial && atdb_trial_timed(trial) && trial->screen_ns < LOST * best_ns))
-            slow_losers[slow_loser_count++] = sort_of(search->conv, &work->plans[i].item.config);
+    for (size_t i = 0; i < work->count; i++) {
+        const atdb_engine_config *config = &work->plans[i].item.config;
+        const atdb_trial *trial = trial_of(history, config);
+        if (trial && atdb_trial_timed(trial) && trial->screen_ns < LOST * best_ns)
+            atdb_reputation_note_contender(search->conv, config);
+        else if (work->took_ms[i] > fmax(1000, 1.5 * history.search_ms))
+            atdb_reputation_note_slow_loss(search->conv, config);
     }
 }
 
@@ -102,7 +79,7 @@ atdb_status atdb_compiled_search_next(atdb_compiled_search *search, atdb_history
         if (plan->plan || (search->proposed <= search->listed && !work->started))
             return ATDB_OK;
     }
-    note_slow_losers(search, history);
+    note_reputations(search, history);
     return ATDB_MISS;
 }
 

@@ -1,5 +1,7 @@
 #include "tuner/knob_search.h"
 
+#include "problem/array.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -208,14 +210,13 @@ static bool expand_next(atdb_knob_search *search, atdb_history history)
 
 static bool cover(atdb_knob_search *search, size_t trials)
 {
-    if (trials <= search->expanded_room)
-        return true;
-    bool *expanded = realloc(search->expanded, trials * sizeof *expanded);
+    const size_t had = search->expanded_room;
+    bool *expanded =
+        atdb_array_reserve(search->expanded, &search->expanded_room, trials + 1, sizeof *expanded);
     if (!expanded)
         return false;
-    memset(expanded + search->expanded_room, 0, trials - search->expanded_room);
+    memset(expanded + had, 0, search->expanded_room - had);
     search->expanded = expanded;
-    search->expanded_room = trials;
     return true;
 }
 

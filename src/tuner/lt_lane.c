@@ -115,11 +115,9 @@ double atdb_lt_lane_best_ns(const atdb_lt_lane *lane, atdb_history history)
     return best_ns;
 }
 
-static void narrow(atdb_lt_lane *lane, atdb_history history)
+static void rank_again(atdb_lt_lane *lane, atdb_history history)
 {
     atdb_lt_config config;
-    lane->narrowed = true;
-    atdb_lt_search_narrow(lane->search);
     for (size_t i = 0; i < lane->learned; i++)
         if (is_timed_here(lane, &history.trials[i], &config))
             atdb_lt_search_rank(lane->search, &config, history.trials[i].screen_ns);
@@ -133,8 +131,8 @@ atdb_status atdb_lt_lane_next(atdb_lt_lane *lane, atdb_history history, atdb_pro
     if (!lane->search)
         ATDB_TRY(atdb_lt_search_new(&lane->call, &lane->gemm, lane->device, ATDB_LT_WORKSPACE_BYTES,
                                     &lane->search, err));
-    if (history.heated && !lane->narrowed)
-        narrow(lane, history);
+    if (history.heated && atdb_lt_search_narrow(lane->search))
+        rank_again(lane, history);
     for (; lane->learned < history.count; lane->learned++)
         if (is_timed_here(lane, &history.trials[lane->learned], &config))
             ATDB_TRY(atdb_lt_search_learn(lane->search, &config,

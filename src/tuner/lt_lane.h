@@ -16,7 +16,6 @@ typedef struct atdb_lt_lane {
     const atdb_device *device;
     atdb_lt_search *search;
     size_t listed, learned;
-    bool narrowed;
 } atdb_lt_lane;
 
 /* `call` poses `gemm`, and is borrowed. With a `padding`, ATDB_MISS if cuBLASLt cannot run it.

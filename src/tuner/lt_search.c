@@ -1,5 +1,6 @@
 #include "tuner/lt_search.h"
 
+#include "problem/array.h"
 #include "tuner/lt_model.h"
 
 #include <stdlib.h>
@@ -60,14 +61,11 @@ void atdb_lt_search_free(atdb_lt_search *search)
 static atdb_status add_point(void *context, const atdb_lt_config *config, atdb_error *err)
 {
     atdb_lt_search *search = context;
-    if (search->count == search->room) {
-        size_t room = search->room ? 2 * search->room : 1024;
-        atdb_lt_config *configs = realloc(search->configs, room * sizeof *configs);
-        if (!configs)
-            return atdb_fail_nomem(err);
-        search->configs = configs;
-        search->room = room;
-    }
+    atdb_lt_config *configs =
+        atdb_array_reserve(search->configs, &search->room, search->count + 1, sizeof *configs);
+    if (!configs)
+        return atdb_fail_nomem(err);
+    search->configs = configs;
     uint64_t features[ATDB_FEATURES];
     atdb_lt_features(search->gemm, search->device, config, features);
     ATDB_TRY(atdb_surrogate_add(
@@ -102,10 +100,13 @@ atdb_status atdb_lt_search_learn(atdb_lt_search *search, const atdb_lt_config *c
     return ATDB_OK;
 }
 
-void atdb_lt_search_narrow(atdb_lt_search *search)
+bool atdb_lt_search_narrow(atdb_lt_search *search)
 {
+    if (search->narrowed)
+        return false;
     search->leader_count = 0;
     search->narrowed = true;
+    return true;
 }
 
 static bool is_near_anchor(const void *context, size_t point)

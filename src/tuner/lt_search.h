@@ -18,8 +18,9 @@ atdb_status atdb_lt_search_learn(atdb_lt_search *search, const atdb_lt_config *c
                                  atdb_error *err);
 
 /* From now on it keeps to the leaders' neighbours while any is promising. It forgets who leads, so
- * the caller ranks all that it has taught again, with their corrected times. */
-void atdb_lt_search_narrow(atdb_lt_search *search);
+ * the caller ranks all that it has taught again, with their corrected times. False if it was narrow
+ * already. */
+bool atdb_lt_search_narrow(atdb_lt_search *search);
 void atdb_lt_search_rank(atdb_lt_search *search, const atdb_lt_config *config, double ns);
 
 /* ATDB_MISS when all have been proposed. `*hope_ns` is an optimistic estimate of its time. */

@@ -70,7 +70,8 @@ bool atdb_rank_are_kin(const atdb_trial *a, const atdb_trial *b)
                atdb_lt_same_family(&one->padding.lt, &other->padding.lt);
     case ATDB_RECIPE_ENGINE:
         return one->engine.index == other->engine.index &&
-               one->engine.knobs[0].value == other->engine.knobs[0].value;
+               one->engine.knobs[0].value == other->engine.knobs[0].value &&
+               a->candidate.workspace_bytes == b->candidate.workspace_bytes;
     default:
         return a == b;
     }

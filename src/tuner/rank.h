@@ -32,7 +32,8 @@ typedef struct atdb_field {
 /* By their candidates' times. */
 void atdb_rank_sort(atdb_trial **trials, size_t count);
 
-/* Whether they are of one family: the same algorithm, tile and split, or engine and first knob. */
+/* Whether they are of one family: the same algorithm, tile and split, or the same engine, first
+ * knob and workspace. An engine's split has no knob of its own, but shows in its workspace. */
 bool atdb_rank_are_kin(const atdb_trial *a, const atdb_trial *b);
 
 /* A family's members differ little, and would crowd out the other families. */

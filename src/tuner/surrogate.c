@@ -1,5 +1,7 @@
 #include "tuner/surrogate.h"
 
+#include "problem/array.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -23,7 +25,7 @@ struct atdb_surrogate {
     float variances[ATDB_FEATURES];
     point *points;
     uint32_t *timed;
-    size_t count, room, timed_count;
+    size_t count, room, timed_count, timed_room;
     float least_excess;
     effect effects[EFFECTS]; /* by hash; the rare collision only blurs an estimate */
 };
@@ -54,24 +56,25 @@ uint64_t atdb_feature(uint64_t key, int64_t value)
     return key ^ key >> 29;
 }
 
-static bool grow(atdb_surrogate *surrogate)
+/* In both arrays, so that observing the point cannot fail. */
+static bool make_room(atdb_surrogate *surrogate)
 {
-    size_t room = surrogate->room ? 2 * surrogate->room : 1024;
-    point *points = realloc(surrogate->points, room * sizeof *points);
-    if (points)
-        surrogate->points = points;
-    uint32_t *timed = points ? realloc(surrogate->timed, room * sizeof *timed) : NULL;
-    if (!timed)
+    const size_t count = surrogate->count + 1;
+    point *points = atdb_array_reserve(surrogate->points, &surrogate->room, count, sizeof *points);
+    if (!points)
         return false;
-    surrogate->timed = timed;
-    surrogate->room = room;
-    return true;
+    surrogate->points = points;
+    uint32_t *timed =
+        atdb_array_reserve(surrogate->timed, &surrogate->timed_room, count, sizeof *timed);
+    if (timed)
+        surrogate->timed = timed;
+    return timed != NULL;
 }
 
 atdb_status atdb_surrogate_add(atdb_surrogate *surrogate, double prior_ns,
                                const uint64_t features[ATDB_FEATURES], atdb_error *err)
 {
-    if (surrogate->count == surrogate->room && !grow(surrogate))
+    if (!make_room(surrogate))
         return atdb_fail_nomem(err);
     point *added = &surrogate->points[surrogate->count++];
     *added = (point){.prior = (float)log(prior_ns), .open = true};

@@ -9,6 +9,7 @@
 
 /* For loading libraries from a cold disk, and compiling. */
 enum { SET_UP_DEADLINE_MS = 120000 };
+#define WORTH_ANOTHER_SCREEN 1.3 /* times the best */
 
 static atdb_status step(const atdb_trials *trials, const atdb_recipe *recipe, uint32_t deadline_ms,
                         atdb_error *err)
@@ -158,5 +159,19 @@ atdb_status atdb_trials_screen(atdb_trials *trials, atdb_trial *trial, atdb_erro
     trial->candidate.time_ns = (uint64_t)llround(trial->screen_ns);
     if (!trial->rejected)
         trials->best_ns = trial->screen_ns;
+    return ATDB_OK;
+}
+
+atdb_status atdb_trials_screen_again(atdb_trials *trials, size_t count, atdb_error *err)
+{
+    for (atdb_trial *trial = trials->items; trial < trials->items + count; trial++) {
+        const double first_ns = trial->screen_ns;
+        if (!atdb_trial_timed(trial) || first_ns > WORTH_ANOTHER_SCREEN * trials->best_ns)
+            continue;
+        ATDB_TRY(atdb_trials_step(trials, trial, err));
+        ATDB_TRY(atdb_time_screen(&trials->subject, trial, trials->best_ns, err));
+        trial->screen_ns = fmin(trial->screen_ns, first_ns);
+        trial->candidate.time_ns = (uint64_t)llround(trial->screen_ns);
+    }
     return ATDB_OK;
 }

@@ -38,6 +38,10 @@ atdb_status atdb_trials_prepare(atdb_trials *trials, const atdb_recipe *recipe, 
  * fast wrong answer cannot steer the search. */
 atdb_status atdb_trials_screen(atdb_trials *trials, atdb_trial *trial, atdb_error *err);
 
+/* Screens those of the first `count` trials that are near the best once more. Each keeps its better
+ * time. */
+atdb_status atdb_trials_screen_again(atdb_trials *trials, size_t count, atdb_error *err);
+
 /* Leaves the trial either rejected or past that many patterns. */
 atdb_status atdb_trials_verify(atdb_trials *trials, atdb_trial *trial, unsigned patterns,
                                atdb_error *err);

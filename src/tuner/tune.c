@@ -14,6 +14,10 @@
 #define SEARCH_SHARE 0.69 /* of the budget, with the heat */
 #define HEAT_AFTER_SHARE 0.42
 
+/* For this long a GPU may still be throttled by the rounds of the problem before. That slows the
+ * first screens by up to a fifth, and they are of the heuristics' favourites. */
+#define THROTTLED_MS 50
+
 /* A round must be short beside the swings of the clock, so a larger budget buys more rounds. */
 #define LONGEST_SLICE_NS 2.5e6
 
@@ -34,10 +38,20 @@ typedef struct tuning {
     atdb_tiers tiers;
     uint64_t started_ms, budget_ms;
     bool exhaustive;
+    size_t early; /* the first so many trials were screened in that time, and only once so far */
     atdb_field field;
     unsigned rounds; /* of the latest stage */
     uint32_t clock_mhz;
 } tuning;
+
+static atdb_status prepare(tuning *work, const atdb_recipe *recipe, atdb_trial **out,
+                           atdb_error *err)
+{
+    ATDB_TRY(atdb_trials_prepare(&work->trials, recipe, out, err));
+    if (atdb_monotonic_ms() < work->started_ms + THROTTLED_MS)
+        work->early = work->trials.count;
+    return ATDB_OK;
+}
 
 static atdb_status find_pick(tuning *work, atdb_tier *tier, atdb_error *err)
 {
@@ -46,7 +60,7 @@ static atdb_status find_pick(tuning *work, atdb_tier *tier, atdb_error *err)
         atdb_recipe recipe;
         atdb_trial *trial = NULL;
         ATDB_TRY(subject->backend->suggest(subject->self, &tier->limits, nth, &recipe, err));
-        ATDB_TRY(atdb_trials_prepare(&work->trials, &recipe, &trial, err));
+        ATDB_TRY(prepare(work, &recipe, &trial, err));
         if ((trial->prepared || trial->rejected) &&
             atdb_candidate_fits(&trial->candidate, &tier->limits))
             tier->pick = trial;
@@ -61,7 +75,7 @@ static atdb_status find_pick(tuning *work, atdb_tier *tier, atdb_error *err)
 static atdb_status try_recipe(tuning *work, const atdb_recipe *recipe, atdb_error *err)
 {
     atdb_trial *trial = NULL;
-    ATDB_TRY(atdb_trials_prepare(&work->trials, recipe, &trial, err));
+    ATDB_TRY(prepare(work, recipe, &trial, err));
     return atdb_trials_screen(&work->trials, trial, err);
 }
 
@@ -71,14 +85,19 @@ static uint64_t share_ms(const tuning *work, double share)
 }
 
 /* All the trials, fastest first; the caller's to free. */
-static atdb_trial **rank_all(const atdb_trials *trials)
+static atdb_status rank_all(tuning *work, atdb_trial ***out, atdb_error *err)
 {
+    atdb_trials *trials = &work->trials;
+    ATDB_TRY(atdb_trials_screen_again(trials, work->early, err));
+    work->early = 0;
     atdb_trial **ranked = calloc(trials->count + 1, sizeof(atdb_trial *));
-    for (size_t i = 0; ranked && i < trials->count; i++)
+    if (!ranked)
+        return atdb_fail_nomem(err);
+    for (size_t i = 0; i < trials->count; i++)
         ranked[i] = &trials->items[i];
-    if (ranked)
-        atdb_rank_sort(ranked, trials->count);
-    return ranked;
+    atdb_rank_sort(ranked, trials->count);
+    *out = ranked;
+    return ATDB_OK;
 }
 
 static atdb_status time_field(tuning *work, const stage *at, atdb_error *err)
@@ -95,9 +114,8 @@ static atdb_status time_field(tuning *work, const stage *at, atdb_error *err)
 static atdb_status hold_heat(tuning *work, atdb_error *err)
 {
     atdb_trials *trials = &work->trials;
-    atdb_trial **ranked = rank_all(trials);
-    if (!ranked)
-        return atdb_fail_nomem(err);
+    atdb_trial **ranked = NULL;
+    ATDB_TRY(rank_all(work, &ranked, err));
     work->field = atdb_rank_shortlist(ranked, trials->count, &work->tiers, heat.places);
     free(ranked);
     ATDB_TRY(time_field(work, &heat, err));
@@ -174,9 +192,9 @@ static atdb_status verify_field(tuning *work, atdb_trial *const *ranked, size_t 
 
 static atdb_status choose_field(tuning *work, atdb_error *err)
 {
-    atdb_trial **ranked = rank_all(&work->trials);
-    atdb_status status =
-        ranked ? verify_field(work, ranked, work->trials.count, err) : atdb_fail_nomem(err);
+    atdb_trial **ranked = NULL;
+    ATDB_TRY(rank_all(work, &ranked, err));
+    atdb_status status = verify_field(work, ranked, work->trials.count, err);
     free(ranked);
     return status;
 }

@@ -4,6 +4,7 @@
  *   STANDIN_GPUS=N              how many GPUs there are; 1 if unset
  *   STANDIN_FAULT=[first:]NAME  spoils the fastest candidate, or the library's first pick (fault.c)
  *   STANDIN_SUGGEST_FASTEST=1   cuBLASLt's heuristic lists the fastest, so any search meets it
+ *   STANDIN_THROTTLED=1         work takes a fifth longer
  *   STANDIN_NO_MEMORY_UNTIL=F   allocations fail until the file F exists
  *   STANDIN_BUSY_WHILE=F        NVML lists another process while the file F exists
  *   STANDIN_SPOIL_RESTORED=WHEN cuDNN refuses a plan from JSON, at `finalise` or at `launch`;

@@ -57,6 +57,6 @@ cudaError_t standin_submit(cudaStream_t stream, standin_work work)
     }
     if (work.run)
         work.run(work.arguments);
-    now_ns += work.time_ns;
+    now_ns += work.time_ns + (getenv("STANDIN_THROTTLED") ? work.time_ns / 5 : 0);
     return cudaSuccess; /* as on a GPU, what went wrong shows in the next call */
 }
