@@ -96,16 +96,8 @@ static atdb_status take_command(atdb_cli *cli, const char *word, atdb_error *err
     return ATDB_OK;
 }
 
-/* The room doubles each time the count reaches a power of two. */
 static atdb_status take_word(atdb_cli *cli, const char *word, atdb_error *err)
 {
-    size_t count = cli->word_count;
-    if (!(count & (count - 1))) {
-        const char **words = atdb_arena_alloc(&cli->arena, 2 * count + 1, sizeof *words);
-        if (!words)
-            return atdb_fail_nomem(err);
-        cli->words = count ? memcpy(words, cli->words, count * sizeof *words) : words;
-    }
     cli->words[cli->word_count++] = word;
     return *word ? ATDB_OK : atdb_fail(err, ATDB_ERR_INVALID, "an operand is empty");
 }
@@ -145,6 +137,11 @@ static atdb_status check_operands(const atdb_cli *cli, atdb_error *err)
 
 atdb_status atdb_cli_parse(atdb_cli *cli, char *const *argv, atdb_error *err)
 {
+    size_t count = 0;
+    while (argv[count])
+        count++;
+    if (!(cli->words = atdb_arena_alloc(&cli->arena, count + 1, sizeof *cli->words)))
+        return atdb_fail_nomem(err);
     bool flags_ended = false;
     while (*argv && !cli->job) {
         if (flags_ended || **argv != '-' || strcmp(*argv, "-") == 0) {

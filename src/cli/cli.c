@@ -137,7 +137,7 @@ atdb_status atdb_cli_call(atdb_cli *cli, atdb_arena *arena, atdb_http_request re
                           atdb_error *err)
 {
     ATDB_TRY(atdb_cli_connect(cli, err));
-    bool moves_map = request.upload || request.download;
-    request.timeout_ms = moves_map ? cli->values[ATDB_OPT_TIMEOUT] : atdb_cli_timeout_ms(cli);
+    bool patient = cli->patient || request.upload || request.download;
+    request.timeout_ms = patient ? cli->values[ATDB_OPT_TIMEOUT] : atdb_cli_timeout_ms(cli);
     return atdb_http_call(cli->http, arena, &request, reply, err);
 }

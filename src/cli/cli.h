@@ -21,6 +21,7 @@ typedef struct atdb_cli {
     char variables[900];   /* " NAME=VALUE" for each that stood in for a flag */
     bool has_own_variable; /* one of them is not a global flag's */
     bool needs_daemon;     /* the private one is started even if it has no store yet */
+    bool patient;          /* its calls may go over the whole store, so have no default timeout */
     bool misused;          /* the failure is the command line's, so the exit status is 2 */
     atdb_arena arena;      /* lasts until the command ends */
     atdb_http *http;       /* opened on first use */

@@ -53,7 +53,7 @@ atdb_status atdb_jobs_describe(atdb_cli *cli, Atdb__TuneRequest *request, atdb_e
     if (cli->given[ATDB_OPT_DEVICE]) {
         Atdb__DeviceList *held = NULL;
         ATDB_TRY(atdb_target_survey(cli, &held, err));
-        ATDB_TRY(atdb_target_named_device(cli, held, &device, err));
+        ATDB_TRY(atdb_target_named_device(cli->given[ATDB_OPT_DEVICE], held, &device, err));
     }
     if (versions.cublaslt || versions.cudnn || versions.cuda_major)
         request->versions = atdb_versions_encode(&cli->arena, &versions);

@@ -38,12 +38,11 @@ atdb_status atdb_cli_known_device(atdb_cli *cli, const char *text, atdb_identifi
     Atdb__DeviceList *held = NULL;
     const Atdb__DeviceSummary *only = NULL;
     atdb_device parsed;
-    const atdb_cli naming = {.given[ATDB_OPT_DEVICE] = text};
     ATDB_TRY(atdb_target_survey(cli, &held, err));
-    ATDB_TRY(atdb_target_named_device(&naming, held, out, err));
+    ATDB_TRY(atdb_target_named_device(text, held, out, err));
     if (atdb_identifier_parse(out->text, &parsed) || cli->given[ATDB_OPT_FORCE])
         return ATDB_OK;
-    return atdb_target_held_device(&naming, held, &only, err);
+    return atdb_target_held_device(text, held, &only, err);
 }
 
 atdb_status atdb_cli_explain(atdb_cli *cli, atdb_arena *arena, Atdb__ExplainRequest request,
@@ -105,7 +104,7 @@ atdb_status atdb_cli_each_device(atdb_cli *cli, atdb_device_visitor *visit, void
     const Atdb__DeviceSummary *only = NULL;
     ATDB_TRY(atdb_target_survey(cli, &held, err));
     if (cli->given[ATDB_OPT_DEVICE])
-        ATDB_TRY(atdb_target_held_device(cli, held, &only, err));
+        ATDB_TRY(atdb_target_held_device(cli->given[ATDB_OPT_DEVICE], held, &only, err));
     for (size_t i = 0; i < held->n_devices; i++)
         if (held->devices[i]->records && (!only || only == held->devices[i]))
             ATDB_TRY(visit(held->devices[i], context, err));

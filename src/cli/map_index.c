@@ -24,7 +24,7 @@ static atdb_status add(void *context, const atdb_record *record, atdb_error *err
     index->slots = slots;
     const char *device = record->message->device;
     atdb_map_slot *slot = &index->slots[index->count++];
-    slot->order.device = atdb_hash_of((atdb_bytes){(const uint8_t *)device, strlen(device)});
+    slot->order.device = atdb_hash_of(atdb_bytes_of(device));
     slot->order.rank = record->key.kind == ATDB_KIND_DENY ? 0 : record->key.kind;
     slot->order.hash = record->key.hash;
     slot->size = (uint32_t)record->bytes.size;

@@ -81,6 +81,14 @@ void atdb_line_text(atdb_line *line, const char *key, const char *text)
         atdb_line_set(line, key, atdb_json_string(text));
 }
 
+void atdb_line_texts(atdb_line *line, const char *key, char *const *texts, size_t count)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        line->failed |= json_array_append_new(array, atdb_json_string(texts[i])) != 0;
+    atdb_line_set(line, key, array);
+}
+
 void atdb_line_versions(atdb_line *line, atdb_versions versions)
 {
     if (versions.cuda_major)

@@ -26,6 +26,7 @@ typedef struct atdb_line {
 /* Takes `value`, which is NULL if it could not be made. */
 void atdb_line_set(atdb_line *line, const char *key, json_t *value);
 void atdb_line_number(atdb_line *line, const char *key, uint64_t value);
+void atdb_line_texts(atdb_line *line, const char *key, char *const *texts, size_t count);
 
 /* Moves `part` into the line; and onto the array under `key`, which it makes if need be. */
 void atdb_line_nest(atdb_line *line, const char *key, atdb_line *part);

@@ -1,6 +1,7 @@
 #include "cli/target.h"
 
 #include "cli/output.h"
+#include "client/client.h"
 #include "gpu/device.h"
 #include "gpu/library.h"
 
@@ -32,10 +33,9 @@ static bool is_linked(const Atdb__DeviceList *held, const char *device, const ch
 }
 
 /* A whole identifier is never taken for a part of another: that would be a different GPU. */
-atdb_status atdb_target_named_device(const atdb_cli *cli, const Atdb__DeviceList *held,
+atdb_status atdb_target_named_device(const char *text, const Atdb__DeviceList *held,
                                      atdb_identifier *out, atdb_error *err)
 {
-    const char *text = cli->given[ATDB_OPT_DEVICE];
     const char *match = NULL;
     atdb_device parsed;
     bool whole = atdb_identifier_parse(text, &parsed);
@@ -46,18 +46,18 @@ atdb_status atdb_target_named_device(const atdb_cli *cli, const Atdb__DeviceList
         if (!strcasestr(device, text) || is_linked(held, device, text))
             continue;
         if (match)
-            return atdb_fail(err, ATDB_ERR_INVALID, "--device %s could be '%s' or '%s'", text,
+            return atdb_fail(err, ATDB_ERR_INVALID, "the device '%s' could be '%s' or '%s'", text,
                              match, device);
         match = device;
     }
     return set_device(match ? match : text, out, err);
 }
 
-atdb_status atdb_target_held_device(const atdb_cli *cli, const Atdb__DeviceList *held,
+atdb_status atdb_target_held_device(const char *text, const Atdb__DeviceList *held,
                                     const Atdb__DeviceSummary **out, atdb_error *err)
 {
     atdb_identifier device;
-    ATDB_TRY(atdb_target_named_device(cli, held, &device, err));
+    ATDB_TRY(atdb_target_named_device(text, held, &device, err));
     for (size_t i = 0; i < held->n_devices; i++) {
         *out = held->devices[i];
         if (strcmp((*out)->device, device.text) == 0)
@@ -102,7 +102,7 @@ static atdb_status choose_device(atdb_cli *cli, const Atdb__DeviceList *held, at
 {
     atdb_device local;
     if (cli->given[ATDB_OPT_DEVICE])
-        return atdb_target_named_device(cli, held, out, err);
+        return atdb_target_named_device(cli->given[ATDB_OPT_DEVICE], held, out, err);
     if (atdb_gpu_current(&local, NULL) == ATDB_OK)
         return set_device(atdb_device_identify(&local).text, out, err);
     *remote = true;
@@ -118,15 +118,6 @@ static bool suffice(atdb_versions versions, atdb_kind kind)
     return versions.cublaslt && (kind == ATDB_KIND_GEMM || versions.cudnn);
 }
 
-static atdb_versions completed(atdb_versions named, atdb_versions others)
-{
-    if (!named.cublaslt && !named.cuda_major)
-        named.cuda_major = others.cuda_major;
-    named.cublaslt = named.cublaslt ? named.cublaslt : others.cublaslt;
-    named.cudnn = named.cudnn ? named.cudnn : others.cudnn;
-    return named;
-}
-
 /* Libraries on a host without a GPU run no job, so beside the daemon's GPU they do not count. */
 static atdb_status choose_versions(const atdb_cli *cli, const Atdb__DeviceList *held,
                                    atdb_kind kind, bool remote, atdb_versions *out, atdb_error *err)
@@ -139,12 +130,13 @@ static atdb_status choose_versions(const atdb_cli *cli, const Atdb__DeviceList *
     if (libs || !remote) {
         atdb_status status = atdb_gpu_versions(out->cudnn ? ATDB_KIND_GEMM : kind, &local, err);
         if (status == ATDB_OK)
-            *out = completed(*out, local);
+            *out = atdb_versions_completed(*out, local);
         if (status == ATDB_OK || libs)
             return status;
     }
     for (size_t i = 0; daemon_gpu(held) && i < held->n_library_sets; i++) {
-        atdb_versions versions = completed(*out, atdb_versions_decode(held->library_sets[i]));
+        atdb_versions versions =
+            atdb_versions_completed(*out, atdb_versions_decode(held->library_sets[i]));
         if (suffice(versions, kind)) {
             *out = versions;
             return ATDB_OK;

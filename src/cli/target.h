@@ -13,13 +13,13 @@ typedef struct atdb_target {
 /* What the daemon holds and tunes on, in cli->arena. */
 atdb_status atdb_target_survey(atdb_cli *cli, Atdb__DeviceList **out, atdb_error *err);
 
-/* The device that --device means: the only one of the daemon's whose identifier contains the text,
- * or else the text as it stands. */
-atdb_status atdb_target_named_device(const atdb_cli *cli, const Atdb__DeviceList *held,
+/* The device that `text` means: the only one of the daemon's whose identifier contains it, or else
+ * the text as it stands. */
+atdb_status atdb_target_named_device(const char *text, const Atdb__DeviceList *held,
                                      atdb_identifier *out, atdb_error *err);
 
 /* The same, but it must be one of the daemon's. */
-atdb_status atdb_target_held_device(const atdb_cli *cli, const Atdb__DeviceList *held,
+atdb_status atdb_target_held_device(const char *text, const Atdb__DeviceList *held,
                                     const Atdb__DeviceSummary **out, atdb_error *err);
 
 /* What the flags give; 0 where they are silent. */

@@ -137,6 +137,15 @@ static atdb_status choose_device(atdb_client *client, uint32_t *out, atdb_error 
     return ATDB_OK;
 }
 
+atdb_versions atdb_versions_completed(atdb_versions named, atdb_versions others)
+{
+    if (!named.cublaslt && !named.cuda_major)
+        named.cuda_major = others.cuda_major;
+    named.cublaslt = named.cublaslt ? named.cublaslt : others.cublaslt;
+    named.cudnn = named.cudnn ? named.cudnn : others.cudnn;
+    return named;
+}
+
 static atdb_status choose_versions(const atdb_client *client, atdb_kind kind, atdb_versions *out,
                                    atdb_error *err)
 {
@@ -144,10 +153,7 @@ static atdb_status choose_versions(const atdb_client *client, atdb_kind kind, at
     if (!out->cublaslt || (kind == ATDB_KIND_CONV && !out->cudnn)) {
         atdb_versions own;
         ATDB_TRY(atdb_gpu_versions(out->cudnn ? ATDB_KIND_GEMM : kind, &own, err));
-        if (!out->cublaslt && !out->cuda_major)
-            out->cuda_major = own.cuda_major;
-        out->cublaslt = out->cublaslt ? out->cublaslt : own.cublaslt;
-        out->cudnn = out->cudnn ? out->cudnn : own.cudnn;
+        *out = atdb_versions_completed(*out, own);
     }
     return atdb_versions_normalise(out, kind, err);
 }

@@ -25,6 +25,9 @@ typedef struct atdb_found {
 atdb_status atdb_client_find(atdb_client *client, const atdb_problem *normalised, size_t count,
                              const atdb_limits *limits, atdb_found *out, atdb_error *err);
 
+/* What `named` leaves at 0 comes from `others`; CUDA's major version only along with cuBLASLt's. */
+atdb_versions atdb_versions_completed(atdb_versions named, atdb_versions others);
+
 /* A caller's limits, or NULL, in this release's layout and with unused fields zero. */
 atdb_status atdb_limits_import(const atdb_limits *theirs, atdb_limits *out, atdb_error *err);
 

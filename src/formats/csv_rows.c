@@ -5,7 +5,7 @@
 #include <csv.h>
 #include <string.h>
 
-enum { MAX_ROW_BYTES = 1 << 20 };
+enum { MAX_ROW_BYTES = 1 << 20, MAX_TITLE_ROWS = 200 };
 
 typedef struct splitter {
     atdb_row_visitor *visit;
@@ -89,4 +89,35 @@ atdb_status atdb_csv_rows(const char *text, char delimiter, atdb_row_visitor *vi
     csv_free(&parser);
     atdb_arena_free(&s.arena);
     return status;
+}
+
+typedef struct seeker {
+    atdb_row_test *is_sought;
+    size_t rows;
+} seeker;
+
+/* Ends the reading with ATDB_MISS at the row that is sought. */
+static atdb_status seek(void *context, const atdb_row *row, atdb_error *err)
+{
+    (void)err;
+    seeker *s = context;
+    if (s->is_sought(row))
+        return ATDB_MISS;
+    return ++s->rows < MAX_TITLE_ROWS ? ATDB_OK : ATDB_ERR_LIMIT;
+}
+
+char atdb_csv_find_delimiter(const char *text, atdb_row_test *is_sought)
+{
+    char best = 0;
+    size_t best_line = SIZE_MAX;
+    for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
+        seeker s = {.is_sought = is_sought};
+        size_t line = 0;
+        if (atdb_csv_rows(text, *delimiter, seek, &s, &line, NULL) == ATDB_MISS &&
+            line < best_line) {
+            best = *delimiter;
+            best_line = line;
+        }
+    }
+    return best;
 }

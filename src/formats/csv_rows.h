@@ -24,4 +24,8 @@ typedef atdb_status atdb_row_visitor(void *context, const atdb_row *row, atdb_er
 atdb_status atdb_csv_rows(const char *text, char delimiter, atdb_row_visitor *visit, void *context,
                           size_t *line, atdb_error *err);
 
+/* The delimiter under which a row that passes the test comes first, below any titles; or 0. */
+typedef bool atdb_row_test(const atdb_row *row);
+char atdb_csv_find_delimiter(const char *text, atdb_row_test *is_sought);
+
 #endif

@@ -1,7 +1,6 @@
 #include "formats/json_stream.h"
 
 #include "record/json.h"
-
 #include "record/wire.h"
 
 #include <string.h>

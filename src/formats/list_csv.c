@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* Every problem needs four fields, so a row with fewer of their names is not taken for a header. */
-enum { LEAST_NAMES = 3, MAX_TITLE_ROWS = 200 };
+enum { LEAST_NAMES = 3 };
 
 typedef struct table {
     atdb_list *list;
@@ -138,40 +138,14 @@ static atdb_status read_row(void *context, const atdb_row *row, atdb_error *err)
     return ATDB_OK;
 }
 
-/* Ends the reading with ATDB_MISS at a header. */
-static atdb_status seek_header(void *rows, const atdb_row *row, atdb_error *err)
-{
-    (void)err;
-    if (is_header(row))
-        return ATDB_MISS;
-    return ++*(size_t *)rows < MAX_TITLE_ROWS ? ATDB_OK : ATDB_ERR_LIMIT;
-}
-
-/* The one under which a header comes first, or 0. */
-static char find_delimiter(const char *text)
-{
-    char best = 0;
-    size_t best_line = SIZE_MAX;
-    for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
-        size_t rows = 0;
-        size_t line = 0;
-        if (atdb_csv_rows(text, *delimiter, seek_header, &rows, &line, NULL) == ATDB_MISS &&
-            line < best_line) {
-            best = *delimiter;
-            best_line = line;
-        }
-    }
-    return best;
-}
-
 static bool recognises(const char *text)
 {
-    return find_delimiter(text) != 0;
+    return atdb_csv_find_delimiter(text, is_header) != 0;
 }
 
 static atdb_status read_csv(const char *text, atdb_list *list, size_t *line, atdb_error *err)
 {
-    char delimiter = find_delimiter(text);
+    char delimiter = atdb_csv_find_delimiter(text, is_header);
     *line = delimiter ? 0 : 1;
     if (!delimiter)
         return atdb_fail(err, ATDB_ERR_INVALID,

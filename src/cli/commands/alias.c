@@ -48,9 +48,8 @@ const atdb_command atdb_command_alias = {
     .summary = "give a device the results of the same chip under another name",
     .details =
         "Makes DEVICE another name for TUNED: where it has no result of its own it gets that of\n"
-        "TUNED, whose bans hold for it too. Aliases do not chain. Each name is an identifier, or "
-        "a\n"
-        "part of one that the daemon has. With no operand, it lists the aliases.\n",
+        "TUNED, whose bans hold for it too. Aliases do not chain. Each name is an identifier, or\n"
+        "a part of one that the daemon has. With no operand, it lists the aliases.\n",
     .examples = "  atdb alias 'NVIDIA H800 sm_9.0 80GiB 132SM' H100\n"
                 "  atdb alias --remove H800\n",
     .words = " [DEVICE TUNED]",

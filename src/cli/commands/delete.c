@@ -83,8 +83,7 @@ static atdb_status delete_matching(atdb_cli *cli, const char *route, const char 
         ATDB_TRY(atdb_cli_known_device(cli, cli->given[ATDB_OPT_DEVICE], &device, err));
         ATDB_TRY(atdb_cli_query_add(&d.route, "device", device.text, err));
     }
-    if (!cli->given[ATDB_OPT_TIMEOUT])
-        cli->given[ATDB_OPT_TIMEOUT] = ""; /* none, as for a map: this may rewrite as much */
+    cli->patient = true;
     for (size_t at = 0; at == 0 || at < count; at += REQUEST_HASHES)
         ATDB_TRY(send_batch(&d, count ? hashes + at : NULL, count - at, err));
     if (!cli->given[ATDB_OPT_JSON])

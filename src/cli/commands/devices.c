@@ -2,7 +2,6 @@
 #include "cli/output.h"
 #include "cli/table.h"
 #include "cli/target.h"
-#include "record/json.h"
 
 #include <inttypes.h>
 
@@ -15,14 +14,6 @@ static void set_versions(atdb_line *line, const char *key, Atdb__Versions *const
         atdb_line_versions(&entry, atdb_versions_decode(list[i]));
         atdb_line_append(line, key, &entry);
     }
-}
-
-static void set_texts(atdb_line *line, const char *key, char *const *texts, size_t count)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < count; i++)
-        line->failed |= json_array_append_new(array, atdb_json_string(texts[i])) != 0;
-    atdb_line_set(line, key, array);
 }
 
 static atdb_status print_line(const Atdb__DeviceList *held, const Atdb__DeviceSummary *device,
@@ -40,8 +31,8 @@ static atdb_status print_line(const Atdb__DeviceList *held, const Atdb__DeviceSu
                  device->local_gpus ? held->n_library_sets : 0);
     if (device->details)
         atdb_line_number(&line, "memory_bytes", device->details->memory_bytes);
-    set_texts(&line, "peer_names", device->peer_names, device->n_peer_names);
-    set_texts(&line, "linked", device->linked, device->n_linked);
+    atdb_line_texts(&line, "peer_names", device->peer_names, device->n_peer_names);
+    atdb_line_texts(&line, "linked", device->linked, device->n_linked);
     return atdb_line_print(&line, err);
 }
 

@@ -134,7 +134,7 @@ static atdb_status choose_route(atdb_cli *cli, const atdb_format *format, atdb_p
     Atdb__DeviceList *held = NULL;
     const Atdb__DeviceSummary *only = NULL;
     ATDB_TRY(atdb_target_survey(cli, &held, err));
-    ATDB_TRY(atdb_target_held_device(cli, held, &only, err));
+    ATDB_TRY(atdb_target_held_device(given[ATDB_OPT_DEVICE], held, &only, err));
     return atdb_cli_query_add(out, "device", only->device, err);
 }
 
@@ -209,10 +209,8 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
         ATDB_TRY(check_name_suits_a_map(cli->file, err));
     bool binary = format == &atdb_format_map || format == &atdb_format_tensorflow ||
                   (format == &atdb_format_xla && strcasecmp(encoding_of(cli), "binary") == 0);
-    if (binary && is_standard_output(cli->file) && isatty(STDOUT_FILENO)) {
-        cli->misused = true;
-        return atdb_fail(err, ATDB_ERR_INVALID, "a map is binary; redirect it, or name a file");
-    }
+    if (binary && is_standard_output(cli->file) && isatty(STDOUT_FILENO))
+        return atdb_misuse(cli, err, "a map is binary; redirect it, or name a file");
     FILE *spool = NULL;
     ATDB_TRY(atdb_spool_open(&spool, err));
     atdb_status status = export_through(cli, format, spool, err);

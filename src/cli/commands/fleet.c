@@ -13,31 +13,24 @@ static const char *state_name(const Atdb__FleetHost *host)
     return (size_t)host->state < ATDB_COUNT(names) ? names[host->state] : "unknown";
 }
 
-static void append(atdb_line *line, json_t *array, atdb_line entry)
-{
-    line->failed |= json_array_append_new(array, entry.object) != 0 || entry.failed;
-}
-
 static void set_lists(atdb_line *line, const Atdb__FleetHost *host)
 {
-    json_t *devices = json_array();
+    atdb_line_set(line, "devices", json_array());
     for (size_t i = 0; i < host->n_abilities; i++) {
         atdb_line entry = {0};
         atdb_line_text(&entry, "device", host->abilities[i]->device);
         atdb_line_number(&entry, "gpus", host->abilities[i]->gpus);
         atdb_line_versions(&entry, atdb_versions_decode(host->abilities[i]->versions));
-        append(line, devices, entry);
+        atdb_line_append(line, "devices", &entry);
     }
-    atdb_line_set(line, "devices", devices);
-    json_t *work = json_array();
+    atdb_line_set(line, "work", json_array());
     for (size_t i = 0; i < host->n_work; i++) {
         atdb_line entry = {0};
         atdb_line_number(&entry, "gpu", host->work[i]->gpu);
         atdb_line_text(&entry, "problem", host->work[i]->problem);
         atdb_line_number(&entry, "running_ms", host->work[i]->running_ms);
-        append(line, work, entry);
+        atdb_line_append(line, "work", &entry);
     }
-    atdb_line_set(line, "work", work);
 }
 
 static atdb_status print_line(const Atdb__FleetHost *host, atdb_error *err)

@@ -87,10 +87,9 @@ const atdb_command atdb_command_list = {
     .name = "list",
     .summary = "list the stored records",
     .details =
-        "Lists each device's results, plans, foreign entries, bans and aliases, or those that "
-        "meet\n"
-        "all the flags. A result has the library's default time and the time of what a lookup\n"
-        "without limits gets. What --json prints is also a problem list.\n",
+        "Lists each device's results, plans, foreign entries, bans and aliases, or those that\n"
+        "meet all the flags. A result has the library's default time and the time of what a\n"
+        "lookup without limits gets. What --json prints is also a problem list.\n",
     .examples = "  atdb list --device H100 --kind conv --cudnn 9.19.0\n"
                 "  atdb list --older-than 90d --json | atdb tune --again -\n",
     .options = ATDB_FILTER_OPTIONS,

@@ -95,9 +95,8 @@ const atdb_command atdb_command_retune = {
     .summary = "tune an old library version's problems with a new one",
     .details =
         "Tunes each problem that has a result for the old versions, with the daemon's first\n"
-        "library set or the one that --to or --libs names. The old results stay, and go on "
-        "serving\n"
-        "jobs that have the old libraries. `atdb diff` then compares the two.\n",
+        "library set or the one that --to or --libs names. The old results stay, and go on\n"
+        "serving jobs that have the old libraries. `atdb diff` then compares the two.\n",
     .examples = "  atdb retune --from 9.14.0 --libs new-env/.venv\n"
                 "  atdb retune --from 13.0.0 --to 13.1.0 --kind gemm --dry-run\n",
     .options = ATDB_TAKES(DEVICE) | ATDB_TAKES(FROM) | ATDB_TAKES(TO) | ATDB_TAKES(LIBS) |

@@ -166,14 +166,12 @@ static atdb_status check_flags(atdb_cli *cli, atdb_error *err)
     bool local = cli->given[ATDB_OPT_LOCAL];
     bool names_versions = cli->given[ATDB_OPT_CUBLASLT] || cli->given[ATDB_OPT_CUDNN] ||
                           cli->given[ATDB_OPT_CUDA_MAJOR];
-    const char *fault =
-        local && cli->given[ATDB_OPT_NO_WAIT]
-            ? "--local does the work itself, and cannot take --no-wait"
-        : names_versions && (local || cli->given[ATDB_OPT_MISSES])
-            ? "with --local or --misses, name libraries with --libs and not by version"
-            : NULL;
-    cli->misused = fault != NULL;
-    return fault ? atdb_fail(err, ATDB_ERR_INVALID, "%s", fault) : ATDB_OK;
+    if (local && cli->given[ATDB_OPT_NO_WAIT])
+        return atdb_misuse(cli, err, "--local does the work itself, and cannot take --no-wait");
+    if (names_versions && (local || cli->given[ATDB_OPT_MISSES]))
+        return atdb_misuse(
+            cli, err, "with --local or --misses, name libraries with --libs and not by version");
+    return ATDB_OK;
 }
 
 static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)

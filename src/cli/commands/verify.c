@@ -1,10 +1,8 @@
 /* atdb verify: checks a store through its daemon, or in its folder. */
+#include "store/verify.h"
 #include "cli/cli.h"
-
 #include "cli/output.h"
 #include "problem/paths.h"
-#include "record/json.h"
-#include "store/verify.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -28,29 +26,24 @@ static atdb_status verify_folder(atdb_cli *cli, const char *folder, Atdb__Verifi
     return status;
 }
 
-/* However long it takes, unless --timeout is given. */
 static atdb_status ask_daemon(atdb_cli *cli, Atdb__Verification **out, atdb_error *err)
 {
     const Atdb__Tombstone empty = ATDB__TOMBSTONE__INIT;
     const atdb_http_request request = {.path = cli->given[ATDB_OPT_REPAIR] ? "/v1/verify?repair=1"
                                                                            : "/v1/verify",
                                        .body = &empty.base,
-                                       .reply_type = &atdb__verification__descriptor,
-                                       .timeout_ms = cli->values[ATDB_OPT_TIMEOUT]};
-    ATDB_TRY(atdb_cli_connect(cli, err));
-    return atdb_http_call(cli->http, &cli->arena, &request, out, err);
+                                       .reply_type = &atdb__verification__descriptor};
+    cli->patient = true;
+    return atdb_cli_call(cli, &cli->arena, request, out, err);
 }
 
 static atdb_status print_json(const Atdb__Verification *report, atdb_error *err)
 {
     atdb_line line = {0};
-    json_t *findings = json_array();
-    for (size_t i = 0; i < report->n_findings; i++)
-        line.failed |= json_array_append_new(findings, atdb_json_string(report->findings[i])) != 0;
     atdb_line_number(&line, "records", report->records);
     atdb_line_number(&line, "faults", report->faults);
     atdb_line_set(&line, "repaired", json_boolean(report->repaired));
-    atdb_line_set(&line, "findings", findings);
+    atdb_line_texts(&line, "findings", report->findings, report->n_findings);
     return atdb_line_print(&line, err);
 }
 

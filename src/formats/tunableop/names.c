@@ -167,9 +167,9 @@ bool atdb_tunable_product_name(const atdb_gemm *g, atdb_tunable_name *out)
             type = &types[i];
     if (!op || !type || g->b_type != g->a_type || g->d_type != g->a_type)
         return false;
-    snprintf(out->text, sizeof out->text, "%s%s%c%c,%c%c_%" PRId64 "_%" PRId64 "_%" PRId64,
-             op->name, type->name, "NT"[g->trans_a], "NT"[g->trans_b], "nt"[g->trans_a],
-             "nt"[g->trans_b], g -> m, g -> n, g -> k);
+    snprintf(out->text, sizeof out->text, "%s%s%c%c,%c%c", op->name, type->name, "NT"[g->trans_a],
+             "NT"[g->trans_b], "nt"[g->trans_a], "nt"[g->trans_b]);
+    atdb_append(out->text, sizeof out->text, "_%" PRId64 "_%" PRId64 "_%" PRId64, g->m, g->n, g->k);
     if (op->batched)
         atdb_append(out->text, sizeof out->text, "_B_%" PRId64, g->batch);
     atdb_append(out->text, sizeof out->text, "_ld_%" PRId64 "_%" PRId64 "_%" PRId64, g->lda, g->ldb,

@@ -11,10 +11,9 @@
 
 #define BLAS_LOG "BLAS_PARAMS:"
 
-enum { MAX_TITLE_ROWS = 200 };
-
-atdb_status atdb_validators_add(atdb_validators *set, const char *key, const char *value,
-                                atdb_error *err)
+/* Refuses a key that is already there with another value. */
+static atdb_status add_validator(atdb_validators *set, const char *key, const char *value,
+                                 atdb_error *err)
 {
     char held[sizeof set->text];
     if (!*key || strpbrk(key, ",=\n\"") || strpbrk(value, ",\n\""))
@@ -55,7 +54,7 @@ atdb_status atdb_validators_parse(const char *text, atdb_validators *out, atdb_e
         char *key = atdb_text_trim(strsep(&value, "="));
         if (!value)
             return atdb_fail(err, ATDB_ERR_INVALID, "the validator '%.64s' is not KEY=VALUE", key);
-        ATDB_TRY(atdb_validators_add(out, key, atdb_text_trim(value), err));
+        ATDB_TRY(add_validator(out, key, atdb_text_trim(value), err));
     }
     return ATDB_OK;
 }
@@ -113,32 +112,18 @@ static atdb_row without_gaps(const atdb_row *row)
     return close;
 }
 
-/* Ends the reading with ATDB_MISS at a row that only TunableOp writes. One of our own lists may
- * name its problems after TunableOp's operations, but has a size or a flag in the next cell. */
-static atdb_status seek_row(void *rows, const atdb_row *given, atdb_error *err)
+/* Whether only TunableOp writes such a row. One of our own lists may name its problems after
+ * TunableOp's operations, but has a size or a flag in the next cell. */
+static bool is_tunableops(const atdb_row *given)
 {
-    (void)err;
-    const atdb_row close = without_gaps(given);
-    const atdb_row *row = &close;
-    if (is_validator(row) || (is_operation(row) && row->filled > 1 && strchr(row->cells[1], '_')))
-        return ATDB_MISS;
-    return ++*(size_t *)rows < MAX_TITLE_ROWS ? ATDB_OK : ATDB_ERR_LIMIT;
-}
-
-static char find_delimiter(const char *text)
-{
-    for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
-        size_t rows = 0;
-        size_t line = 0;
-        if (atdb_csv_rows(text, *delimiter, seek_row, &rows, &line, NULL) == ATDB_MISS)
-            return *delimiter;
-    }
-    return 0;
+    const atdb_row row = without_gaps(given);
+    return is_validator(&row) ||
+           (is_operation(&row) && row.filled > 1 && strchr(row.cells[1], '_'));
 }
 
 bool atdb_tunable_recognises(const char *text)
 {
-    return find_delimiter(text) != 0;
+    return atdb_csv_find_delimiter(text, is_tunableops) != 0;
 }
 
 typedef struct reader {
@@ -241,8 +226,8 @@ static atdb_status read_row(void *context, const atdb_row *given, atdb_error *er
     if (is_validator(row) && row->filled > 3)
         return atdb_fail(err, ATDB_ERR_INVALID, "a validator has one key and one value");
     if (is_validator(row))
-        return r->validators ? atdb_validators_add(r->validators, row->cells[1],
-                                                   row->filled > 2 ? row->cells[2] : "", err)
+        return r->validators ? add_validator(r->validators, row->cells[1],
+                                             row->filled > 2 ? row->cells[2] : "", err)
                              : ATDB_OK;
     size_t cells = 0;
     while (cells < row->filled && strncmp(row->cells[cells], BLAS_LOG, strlen(BLAS_LOG)) != 0)
@@ -264,7 +249,7 @@ atdb_status atdb_tunable_rows(const char *text, atdb_validators *validators,
                               atdb_tunable_visitor *visit, void *context, size_t *line,
                               atdb_error *err)
 {
-    char delimiter = find_delimiter(text);
+    char delimiter = atdb_csv_find_delimiter(text, is_tunableops);
     *line = 1;
     if (!delimiter)
         return atdb_fail(err, ATDB_ERR_INVALID,

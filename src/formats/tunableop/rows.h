@@ -13,10 +13,6 @@ typedef struct atdb_validators {
     char text[ATDB_MAX_SCOPE_BYTES + 1];
 } atdb_validators;
 
-/* Refuses a key that is already there with another value. */
-atdb_status atdb_validators_add(atdb_validators *set, const char *key, const char *value,
-                                atdb_error *err);
-
 /* From KEY=VALUE,... in any order. */
 atdb_status atdb_validators_parse(const char *text, atdb_validators *out, atdb_error *err);
 
