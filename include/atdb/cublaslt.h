@@ -42,7 +42,7 @@ ATDB_API atdb_status atdb_matmul_choose(atdb_client *client, const atdb_matmul_c
 
 /* Launches the product on call->stream. The pointers, alpha and beta may differ from those that it
  * was chosen for. If the call is no longer the same problem, or cuBLASLt refuses the algorithm, the
- * * library's default runs instead; if there is no scratch, the best plain algorithm. */
+ * library's default runs instead; if there is no scratch, the best plain algorithm. */
 ATDB_API atdb_status atdb_matmul_run(const atdb_choice *choice, const atdb_matmul_call *call,
                                      atdb_error *err);
 

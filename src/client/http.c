@@ -271,8 +271,8 @@ static void set_manners(exchange *x)
     curl_easy_setopt(x->curl, CURLOPT_TIMEOUT_MS, (long)x->request->timeout_ms);
     curl_easy_setopt(x->curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
-    curl_easy_setopt(x->curl, CURLOPT_QUICK_EXIT,
-                     1L); /* or a stuck resolver outlasts the timeout */
+    /* Or a stuck resolver outlasts the timeout. */
+    curl_easy_setopt(x->curl, CURLOPT_QUICK_EXIT, 1L);
 #endif
     curl_easy_setopt(x->curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl_easy_setopt(x->curl, CURLOPT_WRITEFUNCTION, receive);

@@ -28,8 +28,8 @@ typedef struct atdb_http_request {
     FILE *download;       /* gets the body of a successful reply that has no reply_type */
     const char **summary; /* if set, gets the Atdb-Summary header, in the arena */
     uint64_t timeout_ms;  /* for the whole call; 0: for as long as the daemon takes */
-    /* The reply may hold or name code, so it must come over TLS, or from this user's or root's
-     * Unix socket. Otherwise the call is ATDB_ERR_DENIED. */
+    /* The reply may hold or name code, so it must come over TLS, or from a Unix socket of this
+     * user, root or the system's service. Otherwise the call is ATDB_ERR_DENIED. */
     bool needs_trust;
 } atdb_http_request;
 

@@ -144,8 +144,8 @@ bool atdb_memory_recall(atdb_memory *memory, const atdb_question *question, atdb
     atdb_lock_take(&memory->lock);
     const entry *item = *link_to(memory, question, code);
     bool known = item && (item->found.miss == ATDB_HIT || atdb_monotonic_ms() < item->expires_ms);
-    if (known) { /* in two parts, each short enough for plain moves instead of a string instruction
-                  */
+    if (known) {
+        /* In two parts, each short enough for plain moves instead of a string instruction. */
         memcpy(out, &item->found, offsetof(atdb_found, recipe));
         memcpy(out->recipe, item->found.recipe, sizeof out->recipe);
     }

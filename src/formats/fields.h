@@ -85,7 +85,7 @@ static inline bool atdb_field_is_switch(const atdb_field *field)
     return field->gemm.type == ATDB_FIELD_FLAG || field->gemm.type == ATDB_FIELD_BIAS;
 }
 
-/* The words that a field of this type takes, or NULL. */
+/* The words that a field of this type takes; NULL if it takes a number or a flag. */
 const struct atdb_names *atdb_field_words(atdb_field_type type);
 
 /* One problem as text. The strings are borrowed; NULL or "" is a field that was not given. */
