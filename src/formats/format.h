@@ -1,5 +1,6 @@
 /* The files that records are imported from and exported to: ours and the peers'. A format turns a
- * file into records and back, and knows nothing of the store. To add one, list it in format.c. */
+ * file into records and back, and knows nothing of the store. To add one, list it in format.c
+ * and tell it from the others in format_detect.c. */
 #ifndef ATDB_FORMATS_FORMAT_H
 #define ATDB_FORMATS_FORMAT_H
 
@@ -74,6 +75,9 @@ extern const atdb_format atdb_format_map, atdb_format_json, atdb_format_tunableo
     atdb_format_tensorflow;
 
 atdb_status atdb_format_find(const char *name, const atdb_format **out, atdb_error *err);
+
+/* By a whole file's content. The failure says what else it looks like, and what to do with that. */
+atdb_status atdb_format_detect(atdb_bytes bytes, const atdb_format **out, atdb_error *err);
 
 /* Reads reading->file, a regular one, and fills in the rest of `reading` but what the caller gives:
  * take, context, omitted, device and scope. If *format is NULL, the content sets it. */
