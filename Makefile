@@ -70,8 +70,6 @@ $(BUILD)/obj/%.o: %.c $(PROTO_HEADERS)
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-$(BUILD)/obj/src/cli/run/jax.o: src/cli/run/jax_plugin.py
-
 $(BUILD)/obj/gen.a: $(PROTO_OBJECTS)
 	@rm -f $@
 	$(AR) rcs $@ $^

@@ -6,7 +6,6 @@
 # for the same soname. So ours are renamed (libcurl.so.4 becomes atdb-libcurl.so.4) and kept in
 # lib/atdb, which is on no search path.
 set -euo pipefail
-shopt -s nullglob
 
 build=$1
 shift
@@ -55,15 +54,12 @@ add_built() {
 }
 
 rm -rf "$bundle"
-mkdir -p "$private" "$bundle/bench/maps" "$bundle/gpu-tests"
+mkdir -p "$private" "$bundle/bench" "$bundle/gpu-tests"
 for file; do
     add_built "$file"
 done
 cp -r include "$bundle"
-cp -r bench/workloads "$bundle/bench"
-for map in bench/maps/*; do
-    cp "$map" "$bundle/bench/maps"
-done
+cp -r bench/maps bench/workloads "$bundle/bench"
 cp docs/examples/*.c "$bundle/examples"
 install docs/examples/demo.sh "$bundle/demo"
 install .make/bundle-test-gpu.sh "$bundle/test-gpu"

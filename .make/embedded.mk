@@ -1,6 +1,8 @@
 # What objects hold besides their own source.
 
 $(BUILD)/obj/server/routes/page.o: $(wildcard server/dashboard/*)
+$(BUILD)/obj/src/cli/run/jax.o: src/cli/run/jax_plugin.py
+$(BUILD)/obj/src/gpu/copy.o: src/gpu/copy.ptx
 $(BUILD)/obj/src/tuner/kernels.o: src/tuner/kernels.cu src/tuner/kernel_args.h
 $(BUILD)/obj/src/tuner/lt_model.o: $(BUILD)/gen/lt_tiles.inc $(BUILD)/gen/lt_clusters.inc
 
@@ -14,4 +16,3 @@ $(BUILD)/gen/lt_tiles.inc: | $(PROTO_HEADERS)
 
 $(BUILD)/gen/lt_clusters.inc: | $(PROTO_HEADERS)
 	$(call extents,CLUSTER_SHAPE)
-$(BUILD)/obj/src/gpu/copy.o: src/gpu/copy.ptx

@@ -1,14 +1,9 @@
 # `make fuzz` runs each tests/fuzz/NAME.c under libFuzzer, ASan and UBSan for FUZZ_SECONDS, or only
 # those that F names. What it learns, and any input that fails, is kept in $(BUILD)/fuzzing/found.
-# `make test-threads` runs some of the daemon's tests under ThreadSanitizer.
 
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= 0
 F ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
-THREAD_TESTS := $(patsubst %,$(BUILD)/threaded/tests/test_%,store http rules queue transfer)
-
-# Older sanitizers cannot lay out their memory under the wide address randomisation of new kernels.
-UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 # Beside those in tests/fuzz/seeds/NAME.
 SEEDS_list := tests/data/h100 bench/workloads
@@ -34,16 +29,9 @@ run-fuzz-%: $(BUILD)/fuzz/%
 	    { tail -n 60 $(BUILD)/found/$*.log; exit 1; }
 	@echo "fuzz $*: $$(tail -n 1 $(BUILD)/found/$*.log)"
 
-.PHONY: fuzz test-threads
+.PHONY: fuzz
 fuzz:
 	@$(SETUP) install build fuzz
 	+@$(AGAIN) -s -k BUILD=$(BUILD)/fuzzing CC=clang CFLAGS='-O1 -g' WARNINGS=-w \
 	    SANITIZE='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' \
 	    $(F:%=run-fuzz-%)
-
-test-threads:
-	@$(SETUP) install build test
-	+@$(AGAIN) -s BUILD=$(BUILD)/threaded CFLAGS='-O1 -g' SANITIZE=-fsanitize=thread \
-	    $(BUILD)/threaded/bin/autotuned $(BUILD)/threaded/bin/atdb \
-	    $(BUILD)/threaded/libexec/atdb-worker $(THREAD_TESTS)
-	@TSAN_OPTIONS=halt_on_error=1 $(UNRANDOMISED) .make/run-tests.sh $(THREAD_TESTS)

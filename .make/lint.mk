@@ -9,7 +9,7 @@ RUFF_FLAGS = --config python/pyproject.toml --no-cache $(PYTHON)
 
 .PHONY: lint lint-format lint-tidy lint-shell lint-python
 lint:
-	@$(SETUP) install build test lint $(if $(PYTHON),python-lint)
+	@$(SETUP) install build test lint python-lint
 	+@$(AGAIN) -s -k --output-sync lint-format lint-shell lint-python lint-tidy
 
 lint-format:
@@ -20,9 +20,9 @@ lint-shell:
 	    $(addprefix .make/package/debian/,postinst prerm postrm)
 
 lint-python:
-	$(if $(PYTHON),$(VENV)/ruff check $(RUFF_FLAGS) && $(VENV)/ruff format --check $(RUFF_FLAGS))
-	$(if $(TYPED_PYTHON),$(VENV)/mypy --strict --config-file python/pyproject.toml --python-version 3.10 \
-	    --cache-dir $(BUILD)/mypy $(TYPED_PYTHON))
+	$(VENV)/ruff check $(RUFF_FLAGS) && $(VENV)/ruff format --check $(RUFF_FLAGS)
+	$(VENV)/mypy --strict --config-file python/pyproject.toml --python-version 3.10 \
+	    --cache-dir $(BUILD)/mypy $(TYPED_PYTHON)
 
 lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call sources,*.c))
 

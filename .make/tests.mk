@@ -12,6 +12,9 @@ TESTED := $(call archives,tests/support server src/cli src/client src/tuner src/
 SANITIZED = $(AGAIN) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
             SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
 
+# Older sanitizers cannot lay out their memory under the wide address randomisation of new kernels.
+UNRANDOMISED = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+
 $(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(TESTED)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(LIBS) -lcmocka
@@ -35,7 +38,7 @@ $(BENCHMARKS): $(BUILD)/bench/%: $(BUILD)/obj/bench/%.o $$(call objects,bench/$$
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(LIBS) -lcmocka
 
-.PHONY: check test test-gpu bench
+.PHONY: check test test-gpu test-threads bench
 check:
 	$(if $(wildcard tests/test_$(T).c),,$(error T=NAME must be one of \
 	    $(patsubst tests/test_%.c,%,$(sort $(wildcard tests/test_*.c)))))
@@ -60,3 +63,13 @@ test-gpu:
 	@$(SETUP) install build test
 	+@$(AGAIN) -s all $(GPU_TESTS)
 	@$(RUN_TESTS) $(GPU_TESTS)
+
+# Some of the daemon's tests, under ThreadSanitizer.
+THREAD_TESTS := $(patsubst %,$(BUILD)/threaded/tests/test_%,store http rules queue transfer)
+
+test-threads:
+	@$(SETUP) install build test
+	+@$(AGAIN) -s BUILD=$(BUILD)/threaded CFLAGS='-O1 -g' SANITIZE=-fsanitize=thread \
+	    $(BUILD)/threaded/bin/autotuned $(BUILD)/threaded/bin/atdb \
+	    $(BUILD)/threaded/libexec/atdb-worker $(THREAD_TESTS)
+	@TSAN_OPTIONS=halt_on_error=1 $(UNRANDOMISED) .make/run-tests.sh $(THREAD_TESTS)
