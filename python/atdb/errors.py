@@ -77,7 +77,7 @@ class TuningError(Error):
 
 
 def from_reply(code: str, message: str) -> Error:
-    for kind in Error.__subclasses__():
+    for kind in (*Error.__subclasses__(), TimedOutError):
         if kind.code == code:
             return kind(message)
     error = Error(message)

@@ -198,6 +198,8 @@ class Transport:
                 if connection.sock and reply.isclosed() and len(self._idle) < MAX_IDLE:
                     unless_kept.pop_all()
                     self._idle.append((os.getpid(), connection))
+        except errors.TimedOutError:
+            raise  # the daemon's own, which is a TimeoutError too
         except TimeoutError as error:
             raise errors.TimedOutError(f"the daemon at {name} did not answer in time") from error
         except (OSError, http.client.HTTPException) as error:

@@ -164,9 +164,10 @@ def test_stopped_daemon_times_out(start_daemon):
         (reply(b"[]"), atdb.DamagedError, "not a JSON object"),
         (reply(b'{"answers":[],"device":"d"}'), atdb.DamagedError, "not what was asked for"),
         (reply(b'{"code":"busy","message":"full"}', status=429), atdb.BusyError, "full"),
+        (reply(b'{"code":"timeout","message":"slow"}', status=408), atdb.TimedOutError, "slow"),
         (reply(b'{"code":"new","message":"odd"}', status=500), atdb.Error, "odd"),
     ],
-    ids=["silent", "other server", "cut", "no object", "no answers", "busy", "later code"],
+    ids=["silent", "other server", "cut", "no object", "no answers", "busy", "slow", "later code"],
 )
 def test_bad_reply_raises_a_clear_error(raw, kind, message):
     with serving(lambda *_: raw) as port, pytest.raises(kind, match=message):
