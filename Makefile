@@ -1,4 +1,4 @@
-# autotuned. `make` builds; `make demo`, `test`, `bundle` and `deb` also install what they need.
+# autotuned. `make` builds; `make help` lists the other targets, most of which are in .make/.
 # A source folder is a static archive, found by wildcard; each program links the archives it may use.
 
 BUILD ?= build
