@@ -178,7 +178,7 @@ def test_tuning_times_out_on_a_busy_gpu_and_outlasts_a_restart(start_daemon, tmp
 
 
 def test_tuning_without_a_gpu_is_unavailable(start_daemon):
-    with pytest.raises(atdb.UnavailableError, match="GPU"):
+    with pytest.raises(atdb.UnavailableError, match="cannot tune"):
         connect(start_daemon().url).tune(GEMM)
 
 

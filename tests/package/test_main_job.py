@@ -54,7 +54,6 @@ def test_a_c_client_built_through_pkg_config_looks_up_the_shipped_map(installed,
     flags = installed.pkg_config("--cflags", "--libs")
     installed.run("cc", data / "examples/lookup.c", *flags, "-o", "lookup", home=home)
 
-    (home / "store").mkdir()  # so that any command starts the private daemon
     installed.run("atdb", "import", data / "maps/h100.atdb", home=home, **private)
     held = json.loads(installed.run("atdb", "devices", "--json", home=home, **private))
     versions = {name: number for entry in held["versions"] for name, number in entry.items()}
