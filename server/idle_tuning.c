@@ -87,7 +87,7 @@ static lease *find_lease(atdb_idle_tuning *tuning, const atdb_hash *run)
 
 void atdb_idle_tuning_note_run(atdb_idle_tuning *tuning, const char *run, bool running)
 {
-    atdb_hash name = atdb_hash_of((atdb_bytes){(const uint8_t *)run, strlen(run)});
+    atdb_hash name = atdb_hash_of(atdb_bytes_of(run));
     uint64_t latest_ms = 0;
     pthread_mutex_lock(&tuning->mutex);
     *find_lease(tuning, &name) =

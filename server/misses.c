@@ -78,8 +78,7 @@ typedef struct row_name {
 static row_name name_of(const Atdb__MissedProblem *miss)
 {
     row_name name;
-    atdb_hash device =
-        atdb_hash_of((atdb_bytes){(const uint8_t *)miss->device, strlen(miss->device)});
+    atdb_hash device = atdb_hash_of(atdb_bytes_of(miss->device));
     snprintf(name.text, sizeof name.text, PREFIX "%s/%s", miss->hash,
              atdb_hash_format(&device).text);
     return name;

@@ -42,7 +42,7 @@ static atdb_rank rank_of(atdb_ranking *ranking, const atdb_catalogue_row *row)
 {
     const char *device = atdb_catalogue_text(row, ATDB_ROW_DEVICE);
     if (device != ranking->device)
-        ranking->device_digest = atdb_hash_of((atdb_bytes){(const void *)device, strlen(device)});
+        ranking->device_digest = atdb_hash_of(atdb_bytes_of(device));
     ranking->device = device;
     atdb_rank rank = {number_of(ranking->sort, row), text_of(ranking->sort, row),
                       atdb_catalogue_text(row, ATDB_ROW_SUBJECT), row->hash, row};

@@ -17,30 +17,22 @@ static atdb_status send_buffer(atdb_reply *reply, unsigned code, const char *typ
 {
     reply->code = code;
     reply->type = type;
-    reply->body = (atdb_bytes){reply->buffer.data, reply->buffer.size};
+    reply->body = atdb_built(&reply->buffer);
     return ATDB_OK;
 }
 
 /* Jansson overlooks a failure to write an object's key, so every later write must fail too. */
-typedef struct json_sink {
-    atdb_buffer *buffer;
-    bool failed;
-} json_sink;
-
 static int append_json(const char *text, size_t size, void *context)
 {
-    json_sink *sink = context;
-    uint8_t *room = sink->failed ? NULL : atdb_buffer_extend(sink->buffer, size);
-    sink->failed = !room;
-    if (room)
-        memcpy(room, text, size);
-    return room ? 0 : -1;
+    atdb_builder *buffer = context;
+    atdb_put(buffer, text, size);
+    return buffer->failed ? -1 : 0;
 }
 
 atdb_status atdb_reply_part(atdb_request *request, const ProtobufCMessage *part, atdb_error *err)
 {
     uint8_t *room =
-        atdb_buffer_extend(&request->reply.buffer, protobuf_c_message_get_packed_size(part));
+        atdb_builder_extend(&request->reply.buffer, protobuf_c_message_get_packed_size(part));
     if (!room)
         return atdb_fail_nomem(err);
     protobuf_c_message_pack(part, room);
@@ -52,14 +44,15 @@ atdb_status atdb_reply_message(atdb_request *request, unsigned code,
 {
     atdb_reply *reply = &request->reply;
     reply->buffer.size = 0;
+    reply->buffer.failed = false;
     if (request->wants_protobuf) {
         ATDB_TRY(atdb_reply_part(request, message, err));
         return send_buffer(reply, code, PROTOBUF_TYPE);
     }
     json_t *json = atdb_json_encode(message);
-    json_sink sink = {.buffer = &reply->buffer};
-    bool written = json && json_dump_callback(json, append_json, &sink, JSON_COMPACT) == 0 &&
-                   append_json("\n", 1, &sink) == 0;
+    bool written = json &&
+                   json_dump_callback(json, append_json, &reply->buffer, JSON_COMPACT) == 0 &&
+                   append_json("\n", 1, &reply->buffer) == 0;
     json_decref(json);
     return written ? send_buffer(reply, code, JSON_TYPE) : atdb_fail_nomem(err);
 }
@@ -71,8 +64,8 @@ atdb_status atdb_reply_parts_end(atdb_request *request, const ProtobufCMessageDe
     if (request->wants_protobuf)
         return send_buffer(reply, 200, PROTOBUF_TYPE);
     ProtobufCMessage *whole = NULL;
-    ATDB_TRY(atdb_message_unpack_trusted(
-        &request->arena, type, (atdb_bytes){reply->buffer.data, reply->buffer.size}, &whole, err));
+    ATDB_TRY(atdb_message_unpack_trusted(&request->arena, type, atdb_built(&reply->buffer), &whole,
+                                         err));
     return atdb_reply_message(request, 200, whole, err);
 }
 
@@ -91,7 +84,7 @@ atdb_status atdb_reply_text(atdb_request *request, const char *type, atdb_printe
         return atdb_fail_nomem(err);
     }
     free(request->reply.buffer.data);
-    request->reply.buffer = (atdb_buffer){(uint8_t *)text, size, size};
+    request->reply.buffer = (atdb_builder){.data = (uint8_t *)text, .size = size, .capacity = size};
     return send_buffer(&request->reply, 200, type);
 }
 
@@ -134,6 +127,6 @@ void atdb_reply_error(atdb_request *request, const atdb_error *error)
     if (atdb_reply_message(request, code, &message.base, NULL) != ATDB_OK) {
         reply->code = 500;
         reply->type = JSON_TYPE;
-        reply->body = (atdb_bytes){(const uint8_t *)fallback, sizeof fallback - 1};
+        reply->body = atdb_bytes_of(fallback);
     }
 }

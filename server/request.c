@@ -8,20 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-uint8_t *atdb_buffer_extend(atdb_buffer *buffer, size_t size)
-{
-    if (!buffer->data || size > buffer->capacity - buffer->size) {
-        size_t capacity = 2 * buffer->size + size + 256;
-        uint8_t *data = realloc(buffer->data, capacity);
-        if (!data)
-            return NULL;
-        buffer->data = data;
-        buffer->capacity = capacity;
-    }
-    buffer->size += size;
-    return buffer->data + buffer->size - size;
-}
-
 void atdb_request_init(atdb_request *request, atdb_daemon *daemon, atdb_caller caller)
 {
     *request = (atdb_request){.daemon = daemon,
@@ -164,17 +150,14 @@ atdb_status atdb_request_receive(atdb_request *request, const void *data, size_t
     ATDB_TRY(check_size(request->route, request->received_bytes, err));
     if (request->route->body == ATDB_NO_BODY)
         return ATDB_OK;
-    uint8_t *room = atdb_buffer_extend(&request->body, size);
-    if (!room)
-        return atdb_fail_nomem(err);
-    memcpy(room, data, size);
-    return ATDB_OK;
+    atdb_put(&request->body, data, size);
+    return request->body.failed ? atdb_fail_nomem(err) : ATDB_OK;
 }
 
 atdb_status atdb_request_decode(atdb_request *request, const ProtobufCMessageDescriptor *type,
                                 void *out, atdb_error *err)
 {
-    atdb_bytes body = {request->body.data, request->body.size};
+    const atdb_bytes body = atdb_built(&request->body);
     if (!body.size)
         return atdb_fail(err, ATDB_ERR_INVALID, "the body is empty; it should be a %s",
                          type->short_name);

@@ -32,11 +32,6 @@ typedef struct atdb_route {
     bool body_is_optional, starts_job;
 } atdb_route;
 
-typedef struct atdb_buffer {
-    uint8_t *data;
-    size_t size, capacity;
-} atdb_buffer;
-
 typedef struct atdb_reply {
     unsigned code; /* if set before an error is, it stands in place of that error's usual one */
     const char *type;
@@ -44,7 +39,7 @@ typedef struct atdb_reply {
     int fd;                                 /* if not -1, this file holds the body.size bytes */
     const char *header_name, *header_value; /* one more header, if any */
     const char *summary;                    /* of an export, for its Atdb-Summary header */
-    atdb_buffer buffer;                     /* owns a body that is not in the arena */
+    atdb_builder buffer;                    /* owns a body that is not in the arena */
 } atdb_reply;
 
 struct atdb_request {
@@ -57,7 +52,7 @@ struct atdb_request {
     const char *parameters[ATDB_MAX_PARAMETERS];
     bool sends_protobuf, wants_protobuf;
     uint64_t received_bytes;
-    atdb_buffer body;
+    atdb_builder body;
     atdb_spool_file upload;
     atdb_reply reply;
 };
@@ -128,8 +123,5 @@ atdb_status atdb_reply_text(atdb_request *request, const char *type, atdb_printe
 
 /* Sets the reply to all that has been written to the file, which may then be closed. */
 atdb_status atdb_reply_file(atdb_request *request, const char *type, FILE *file, atdb_error *err);
-
-/* Room for `size` more bytes, which then count as part of the buffer; NULL if memory ran out. */
-uint8_t *atdb_buffer_extend(atdb_buffer *buffer, size_t size);
 
 #endif

@@ -33,7 +33,7 @@ atdb_status atdb_staging_add(atdb_staging *s, const atdb_record *record, atdb_er
     const char *device = record->message->device;
     int order = strcmp(device, s->last_device.text);
     if (order) {
-        atdb_hash hash = atdb_hash_of((atdb_bytes){(const uint8_t *)device, strlen(device)});
+        atdb_hash hash = atdb_hash_of(atdb_bytes_of(device));
         memcpy(&s->last_device_hash, hash.bytes, sizeof s->last_device_hash);
         snprintf(s->last_device.text, sizeof s->last_device.text, "%s", device);
     }

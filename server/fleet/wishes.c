@@ -46,7 +46,7 @@ static const char browse_script[] =
 
 static atdb_hash_text name_of_text(const char *text)
 {
-    const atdb_hash hash = atdb_hash_of((atdb_bytes){(const uint8_t *)text, strlen(text)});
+    const atdb_hash hash = atdb_hash_of(atdb_bytes_of(text));
     return atdb_hash_format(&hash);
 }
 

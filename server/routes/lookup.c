@@ -159,10 +159,10 @@ static atdb_status answer_in_full(lookup *l, atdb_bytes packed, atdb_error *err)
 static atdb_status answer_from_copy(lookup *l, atdb_bytes packed, const atdb_plain_key *key,
                                     const atdb_copy *copy, atdb_error *err)
 {
-    atdb_buffer *reply = &l->request->reply.buffer;
+    atdb_builder *reply = &l->request->reply.buffer;
     const atdb_hit_terms terms = {l->limits, l->view.bans, l->with_records};
     const size_t most = ATDB_HIT_BYTES(copy->size, l->with_records);
-    uint8_t *room = atdb_buffer_extend(reply, most);
+    uint8_t *room = atdb_builder_extend(reply, most);
     if (!room)
         return atdb_fail_nomem(err);
     size_t size =
@@ -202,8 +202,8 @@ static atdb_status answer_all(lookup *l, atdb_error *err)
 {
     while (l->answered < l->problems.count)
         ATDB_TRY(l->is_plain ? answer_some(l, err) : answer_in_full(l, (atdb_bytes){0}, err));
-    atdb_buffer *reply = &l->request->reply.buffer;
-    uint8_t *room = atdb_buffer_extend(reply, ATDB_TARGET_BYTES);
+    atdb_builder *reply = &l->request->reply.buffer;
+    uint8_t *room = atdb_builder_extend(reply, ATDB_TARGET_BYTES);
     if (!room)
         return atdb_fail_nomem(err);
     reply->size -= ATDB_TARGET_BYTES - atdb_target_write(l->device, l->versions, room);
@@ -296,10 +296,9 @@ atdb_status atdb_handle_lookup(atdb_request *request, atdb_error *err)
     lookup l = {.request = request, .scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     if (request->lane == ATDB_INLINE && request->body.size > MOST_INLINE_BYTES)
         return move_to(request, ATDB_LANE_LOOKUP);
-    l.is_plain =
-        request->sends_protobuf &&
-        atdb_plain_request_read((atdb_bytes){request->body.data, request->body.size}, &l.plain) &&
-        l.plain.count <= ATDB_MAX_REQUEST_PROBLEMS;
+    l.is_plain = request->sends_protobuf &&
+                 atdb_plain_request_read(atdb_built(&request->body), &l.plain) &&
+                 l.plain.count <= ATDB_MAX_REQUEST_PROBLEMS;
     ATDB_TRY(l.is_plain ? take_plain(&l, err) : decode(&l, err));
     if (!*l.device || !names_versions(&l.versions)) {
         if (request->lane == ATDB_INLINE && !atdb_inventory_sets(request->daemon->inventory))

@@ -28,8 +28,8 @@ static bool same_message(atdb_arena *arena, const void *a, const void *b)
     if (!a || !b)
         return a == b;
     return atdb_message_pack(arena, a, &first, NULL) == ATDB_OK &&
-           atdb_message_pack(arena, b, &second, NULL) == ATDB_OK && first.size == second.size &&
-           (!first.size || memcmp(first.data, second.data, first.size) == 0);
+           atdb_message_pack(arena, b, &second, NULL) == ATDB_OK &&
+           atdb_bytes_compare(first, second) == 0;
 }
 
 static Atdb__Difference__Change compare_times(const Atdb__Candidate *before,

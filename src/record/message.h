@@ -4,14 +4,9 @@
 
 #include "problem/error.h"
 #include "record/arena.h"
+#include "record/bytes.h"
 
 #include <protobuf-c/protobuf-c.h>
-
-/* Borrowed bytes. */
-typedef struct atdb_bytes {
-    const uint8_t *data;
-    size_t size;
-} atdb_bytes;
 
 /* An initialised message in the arena, or NULL. */
 void *atdb_message_new(atdb_arena *arena, const ProtobufCMessageDescriptor *type);

@@ -1,6 +1,5 @@
 #include "record/wire.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_VARINT_BYTES = 10 };
@@ -12,28 +11,6 @@ atdb_wire_field atdb_wire_find(atdb_bytes message, unsigned id)
         if (field.id == id)
             found = field;
     return found;
-}
-
-void atdb_put(atdb_builder *out, const void *data, size_t size)
-{
-    if (!size || out->failed)
-        return;
-    if (size > out->capacity - out->size) {
-        size_t capacity = 2 * out->capacity + size + 256;
-        uint8_t *larger = realloc(out->data, capacity);
-        out->failed = !larger;
-        if (!larger)
-            return;
-        out->data = larger;
-        out->capacity = capacity;
-    }
-    memcpy(out->data + out->size, data, size);
-    out->size += size;
-}
-
-void atdb_put_text(atdb_builder *out, const char *text)
-{
-    atdb_put(out, text, strlen(text));
 }
 
 static size_t encode_varint(uint64_t number, uint8_t *to)
@@ -64,22 +41,4 @@ void atdb_enclose_field(atdb_builder *out, unsigned id, size_t start)
         return;
     memmove(out->data + start + size, out->data + start, length);
     memcpy(out->data + start, lead, size);
-}
-
-atdb_bytes atdb_bytes_of(const char *text)
-{
-    return (atdb_bytes){(const uint8_t *)text, strlen(text)};
-}
-
-int atdb_bytes_compare(atdb_bytes a, atdb_bytes b)
-{
-    size_t shared = a.size < b.size ? a.size : b.size;
-    int order = shared ? memcmp(a.data, b.data, shared) : 0;
-    return order ? order : (a.size > b.size) - (a.size < b.size);
-}
-
-bool atdb_bytes_start_with(atdb_bytes bytes, atdb_bytes start)
-{
-    return bytes.size >= start.size &&
-           atdb_bytes_compare((atdb_bytes){bytes.data, start.size}, start) == 0;
 }

@@ -82,30 +82,10 @@ ATDB_WIRE_INLINE uint8_t *atdb_wire_put(uint8_t *to, uint64_t number)
 /* The last field with this id, as parsers take it; zeroed if there is none. */
 atdb_wire_field atdb_wire_find(atdb_bytes message, unsigned id);
 
-/* Bytes being put together. Begins zeroed; running out of memory shows only in `failed`. */
-typedef struct atdb_builder {
-    uint8_t *data; /* the caller's to free() */
-    size_t size, capacity;
-    bool failed;
-} atdb_builder;
-
-void atdb_put(atdb_builder *out, const void *data, size_t size);
-void atdb_put_text(atdb_builder *out, const char *text);
 void atdb_put_varint(atdb_builder *out, uint64_t number);
 void atdb_put_number_field(atdb_builder *out, unsigned id, uint64_t number);
 
 /* Makes all that was put since `start` the value of one field. */
 void atdb_enclose_field(atdb_builder *out, unsigned id, size_t start);
-
-static inline atdb_bytes atdb_built(const atdb_builder *builder)
-{
-    return (atdb_bytes){builder->data, builder->size};
-}
-
-atdb_bytes atdb_bytes_of(const char *text);
-
-/* As strcmp(). */
-int atdb_bytes_compare(atdb_bytes a, atdb_bytes b);
-bool atdb_bytes_start_with(atdb_bytes bytes, atdb_bytes start);
 
 #endif

@@ -1,10 +1,11 @@
 #include "store/records.h"
 
 #include "problem/names.h"
+#include "record/wire.h"
 #include "store/internal.h"
 #include "store/rules.h"
 
-#include <string.h>
+enum { RECORD_KEY_FIELD = 2 };
 
 static atdb_bytes row_key(atdb_row_key *room, const char *device, atdb_place place)
 {
@@ -49,14 +50,7 @@ atdb_status atdb_store_get(atdb_txn *txn, atdb_arena *arena, const char *device,
 {
     atdb_record held;
     ATDB_TRY(get_by_hash(txn, arena, device, key, &held, err));
-    /* Canonical bytes hold the identifier and then the key, each after its tag and length. */
-    size_t device_bytes = strlen(device);
-    size_t key_at = 2 + (device_bytes > 127) + device_bytes + 2;
-    for (size_t length = key->bytes.size; length > 127; length >>= 7)
-        key_at++;
-    if (!held.message->key || held.bytes.size < key_at + key->bytes.size ||
-        protobuf_c_message_get_packed_size(&held.message->key->base) != key->bytes.size ||
-        memcmp(held.bytes.data + key_at, key->bytes.data, key->bytes.size) != 0)
+    if (atdb_bytes_compare(atdb_wire_find(held.bytes, RECORD_KEY_FIELD).value, key->bytes) != 0)
         return ATDB_MISS;
     *out = held;
     return ATDB_OK;

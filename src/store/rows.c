@@ -3,8 +3,6 @@
  * way. */
 #include "store/internal.h"
 
-#include "record/wire.h"
-
 #include <nettle/sha2.h>
 #include <string.h>
 

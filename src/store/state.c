@@ -3,12 +3,6 @@
 #include "store/internal.h"
 
 #include <stdio.h>
-#include <string.h>
-
-static atdb_bytes bytes_of(const char *text)
-{
-    return (atdb_bytes){(const uint8_t *)text, strlen(text)};
-}
 
 atdb_status atdb_state_put(atdb_txn *txn, const char *name, const ProtobufCMessage *value,
                            atdb_error *err)
@@ -17,14 +11,14 @@ atdb_status atdb_state_put(atdb_txn *txn, const char *name, const ProtobufCMessa
     atdb_bytes bytes = {0};
     atdb_status status = atdb_message_pack(&arena, value, &bytes, err);
     if (status == ATDB_OK)
-        status = atdb_row_put(txn, ATDB_TABLE_STATE, bytes_of(name), bytes, err);
+        status = atdb_row_put(txn, ATDB_TABLE_STATE, atdb_bytes_of(name), bytes, err);
     atdb_arena_free(&arena);
     return status;
 }
 
 atdb_status atdb_state_delete(atdb_txn *txn, const char *prefix, atdb_error *err)
 {
-    return atdb_rows_delete(txn, ATDB_TABLE_STATE, bytes_of(prefix), err);
+    return atdb_rows_delete(txn, ATDB_TABLE_STATE, atdb_bytes_of(prefix), err);
 }
 
 typedef struct state_walk {
@@ -45,6 +39,6 @@ static atdb_status visit_row(const atdb_row *row, void *context, atdb_error *err
 atdb_status atdb_state_walk(atdb_txn *txn, const char *prefix, atdb_state_visitor *visit,
                             void *context, atdb_error *err)
 {
-    return atdb_rows_walk(txn, ATDB_TABLE_STATE, bytes_of(prefix), (atdb_bytes){0}, visit_row,
+    return atdb_rows_walk(txn, ATDB_TABLE_STATE, atdb_bytes_of(prefix), (atdb_bytes){0}, visit_row,
                           &(state_walk){visit, context}, err);
 }

@@ -1,6 +1,5 @@
 #include "store/tree.h"
 
-#include "record/wire.h"
 #include "store/layout.h"
 
 atdb_status atdb_tree_check_headers(const uint8_t *map, size_t page_bytes, uint64_t commit,

@@ -58,8 +58,8 @@ static atdb_status report_row(audit *a, const atdb_row *row, atdb_error *err)
 /* The format is the one row without a checksum, and was checked when the store was opened. */
 static bool is_damaged(const audit *a, const atdb_row *row)
 {
-    return row->damaged && !(a->table == ATDB_TABLE_META && row->key.size == strlen("format") &&
-                             memcmp(row->key.data, "format", row->key.size) == 0);
+    return row->damaged && !(a->table == ATDB_TABLE_META &&
+                             atdb_bytes_compare(row->key, atdb_bytes_of("format")) == 0);
 }
 
 static atdb_status count_record(audit *a, const atdb_row *row, atdb_error *err)
@@ -136,7 +136,7 @@ static atdb_status repair_rows(atdb_txn *txn, void *context, atdb_error *err)
     ATDB_TRY(walk_tables(txn, a, err));
     for (const doomed_row *row = a->doomed; row; row = row->next)
         ATDB_TRY(atdb_row_delete(txn, row->table, row->key, err));
-    return atdb_rules_renew(txn, (atdb_bytes){(const uint8_t *)"repair", strlen("repair")}, err);
+    return atdb_rules_renew(txn, atdb_bytes_of("repair"), err);
 }
 
 static atdb_status check_file(void *store, atdb_error *err)

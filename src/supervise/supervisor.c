@@ -106,8 +106,7 @@ static const char *record_fault(const run *r, const atdb_record *record)
 {
     if (strcmp(record->message->device, r->supervisor->device) != 0)
         return "is for another device";
-    if (record->key.bytes.size != r->key.bytes.size ||
-        memcmp(record->key.bytes.data, r->key.bytes.data, r->key.bytes.size) != 0)
+    if (atdb_bytes_compare(record->key.bytes, r->key.bytes) != 0)
         return "is for another problem";
     if (record->message->body_case != ATDB__RECORD__BODY_RESULT || record->message->generation)
         return "is not a new result";
