@@ -3,7 +3,8 @@
  *
  * An alias goes if either of its devices has records in the export. A ban goes if records of its
  * versions do, of its own device or of one at the other end of an alias. A rule that was lifted
- * goes as its deletion, so that a copy which is kept up to date follows that too. */
+ * goes as its deletion, so that a copy which is kept up to date follows that too. A deleted alias
+ * no longer names the other device, and so goes only with records of its own. */
 #ifndef ATDB_SERVER_CARRY_H
 #define ATDB_SERVER_CARRY_H
 

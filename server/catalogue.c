@@ -68,8 +68,7 @@ static atdb_status add_row(const atdb_place *place, Atdb__Record *record, void *
     d.row.hash = place->hash;
     d.row.kind = (uint8_t)place->kind;
     d.row.time_ns = winner ? winner->time_ns : 0;
-    if (record->body_case == ATDB__RECORD__BODY_RESULT && record->result->default_pick)
-        d.row.default_time_ns = record->result->default_pick->time_ns;
+    d.row.default_time_ns = atdb_record_default_time_ns(record);
     d.row.unix_ms = record->origin ? record->origin->unix_ms : 0;
     d.row.size = sizeof d.row;
     set_text(m, &d, ATDB_ROW_DEVICE, record->device);

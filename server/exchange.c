@@ -24,7 +24,7 @@ enum { HOST, ORIGIN, ACCEPT, EXPECT, AUTHORIZATION, TYPE, LENGTH, ENCODING, HEAD
 
 typedef struct atdb_exchange {
     atdb_request request;
-    atdb_link *link;
+    atdb_http_link *link;
     const char *headers[HEADERS];
     atdb_errand errand;
     bool handled;
@@ -291,7 +291,7 @@ enum MHD_Result atdb_exchange_go_on(exchange *x, const char *data, size_t *size)
     return x->discarded_bytes > MOST_DISCARDED_BYTES ? MHD_NO : MHD_YES;
 }
 
-enum MHD_Result atdb_exchange_begin(atdb_link *link, const char *method, const char *url,
+enum MHD_Result atdb_exchange_begin(atdb_http_link *link, const char *method, const char *url,
                                     exchange **out)
 {
     exchange *x = malloc(sizeof *x);

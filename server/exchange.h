@@ -7,19 +7,19 @@
 #include "server/loop.h"
 
 /* What a connection keeps between its requests. */
-typedef struct atdb_link {
+typedef struct atdb_http_link {
     struct MHD_Connection *connection;
     atdb_loop *loop;
     atdb_daemon *daemon;
     atdb_reach reach;
     bool is_spare; /* it is past the limit, and is only to be told so */
     atdb_deadline deadline;
-} atdb_link;
+} atdb_http_link;
 
 typedef struct atdb_exchange atdb_exchange;
 
 /* With the request's headers. `*out` is set unless memory ran out, and must then be ended. */
-enum MHD_Result atdb_exchange_begin(atdb_link *link, const char *method, const char *url,
+enum MHD_Result atdb_exchange_begin(atdb_http_link *link, const char *method, const char *url,
                                     atdb_exchange **out);
 
 /* With each piece of its body, and then with none. `*size` becomes what was not taken. */

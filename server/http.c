@@ -39,18 +39,18 @@ static size_t keep_escapes(void *context, struct MHD_Connection *connection, cha
     return strlen(text);
 }
 
-static atdb_link *open_link(atdb_loop *loop, struct MHD_Connection *connection)
+static atdb_http_link *open_link(atdb_loop *loop, struct MHD_Connection *connection)
 {
     atdb_http *server = loop->server;
     const int fd =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    atdb_link *link = malloc(sizeof *link);
+    atdb_http_link *link = malloc(sizeof *link);
     if (!link) {
         shutdown(fd, SHUT_RDWR);
         return NULL;
     }
-    *link = (atdb_link){connection, loop, server->daemon, server->listener.reach,
-                        .is_spare = server->connections++ >= ATDB_MAX_CONNECTIONS};
+    *link = (atdb_http_link){connection, loop, server->daemon, server->listener.reach,
+                             .is_spare = server->connections++ >= ATDB_MAX_CONNECTIONS};
     server->connections -= link->is_spare;
     loop->load++;
     atdb_deadline_add(&server->deadlines, &link->deadline, fd);
@@ -61,7 +61,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
                           enum MHD_ConnectionNotificationCode code)
 {
     atdb_loop *loop = context;
-    atdb_link *link = *state;
+    atdb_http_link *link = *state;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
         *state = open_link(loop, connection);
     } else if (link) {
@@ -72,7 +72,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     }
 }
 
-static atdb_link *link_of(struct MHD_Connection *connection)
+static atdb_http_link *link_of(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
@@ -81,7 +81,7 @@ static void *on_first_line(void *context, const char *url, struct MHD_Connection
 {
     (void)context;
     (void)url;
-    atdb_link *link = link_of(connection);
+    atdb_http_link *link = link_of(connection);
     if (link)
         atdb_deadline_set(&link->deadline, ATDB_AWAIT_REST);
     return NULL;
@@ -95,7 +95,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     (void)version;
     if (*state)
         return atdb_exchange_go_on(*state, data, size);
-    atdb_link *link = link_of(connection);
+    atdb_http_link *link = link_of(connection);
     return link ? atdb_exchange_begin(link, method, url, (atdb_exchange **)state) : MHD_NO;
 }
 
@@ -124,11 +124,10 @@ atdb_status atdb_http_bind(atdb_daemon *daemon, const char *address, atdb_http *
         free(server);
         return status;
     }
-    const uint64_t timeout_ms = daemon->options->client_timeout_ms;
-    server->deadlines =
-        (atdb_deadlines){.mutex = PTHREAD_MUTEX_INITIALIZER,
-                         .period_ms = timeout_ms ? timeout_ms : ATDB_CLIENT_TIMEOUT_MS,
-                         .are_plain = !server->listener.tls};
+
+    server->deadlines = (atdb_deadlines){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                                         .period_ms = daemon->options->client_timeout_ms,
+                                         .are_plain = !server->listener.tls};
     *out = server;
     return ATDB_OK;
 }

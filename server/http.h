@@ -1,4 +1,4 @@
-/* HTTP on one address, through libmicrohttpd, which only http.c, loop.c and exchange.c see. */
+/* HTTP on one address. Only http.c, loop.c and exchange.c see the types of libmicrohttpd. */
 #ifndef ATDB_SERVER_HTTP_H
 #define ATDB_SERVER_HTTP_H
 

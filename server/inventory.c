@@ -3,6 +3,7 @@
 #include "problem/clock.h"
 #include "problem/names.h"
 #include "record/convert.h"
+#include "record/phrase.h"
 #include "server/limits.h"
 #include "server/log.h"
 #include "server/worker_log.h"
@@ -80,22 +81,6 @@ void atdb_inventory_free(atdb_inventory *inventory)
     }
     atdb_worker_log_stop(&inventory->worker_log);
     free(inventory);
-}
-
-void atdb_versions_append(char *text, size_t size, const atdb_versions *versions)
-{
-    char cublaslt[32];
-    char cudnn[32];
-    atdb_version_describe(versions->cublaslt, cublaslt, sizeof cublaslt);
-    atdb_version_describe(versions->cudnn, cudnn, sizeof cudnn);
-    if (versions->cublaslt)
-        atdb_append(text, size, "cuBLASLt %s%s", cublaslt, versions->cudnn ? " and " : "");
-    if (versions->cudnn)
-        atdb_append(text, size, "cuDNN %s", cudnn);
-    if (!versions->cublaslt && !versions->cudnn)
-        atdb_append(text, size, "no libraries");
-    if (versions->cuda_major)
-        atdb_append(text, size, " (CUDA %" PRIu32 ")", versions->cuda_major);
 }
 
 static void adopt_hello(const atdb_options *options, Atdb__Hello *hello, atdb_library_set *set)

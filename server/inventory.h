@@ -58,7 +58,4 @@ bool atdb_wish_accepts(const atdb_wish *wish, const atdb_versions *versions);
 atdb_status atdb_inventory_choose(atdb_inventory *inventory, const atdb_wish *wish,
                                   const atdb_library_set **out, atdb_error *err);
 
-/* Appends "cuBLASLt 13.1.0 and cuDNN 9.19.0 (CUDA 13)", leaving out what is 0. */
-void atdb_versions_append(char *text, size_t size, const atdb_versions *versions);
-
 #endif

@@ -2,6 +2,7 @@
 
 #include "problem/clock.h"
 #include "problem/utf8.h"
+#include "server/limits.h"
 #include "store/state.h"
 
 #include <inttypes.h>
@@ -28,8 +29,6 @@ static atdb_status fingerprint(const Atdb__Order *order, atdb_hash *out, atdb_er
     return status;
 }
 
-#define MAX_BUDGET_MS (24U * 3600 * 1000)
-
 atdb_status atdb_tune_options_take(const Atdb__TuneOptions *from, Atdb__TuneOptions *to,
                                    atdb_error *err)
 {
@@ -37,8 +36,9 @@ atdb_status atdb_tune_options_take(const Atdb__TuneOptions *from, Atdb__TuneOpti
         return ATDB_OK;
     if (!protobuf_c_enum_descriptor_get_value(&atdb__effort__descriptor, from->effort))
         return atdb_fail(err, ATDB_ERR_INVALID, "effort must be QUICK, NORMAL or EXHAUSTIVE");
-    if (from->budget_ms > MAX_BUDGET_MS)
-        return atdb_fail(err, ATDB_ERR_LIMIT, "budget_ms is past the limit of %u", MAX_BUDGET_MS);
+    if (from->budget_ms > ATDB_MAX_BUDGET_MS)
+        return atdb_fail(err, ATDB_ERR_LIMIT, "budget_ms is past the limit of %u",
+                         ATDB_MAX_BUDGET_MS);
     to->effort = from->effort;
     to->budget_ms = from->budget_ms;
     to->share_gpu = from->share_gpu != 0;
@@ -81,8 +81,7 @@ atdb_outcome atdb_outcome_of(const Atdb__Record *record, bool already_tuned)
     const Atdb__Candidate *winner = atdb_record_winner(record);
     if (winner)
         outcome.time_ns = winner->time_ns;
-    if (record->body_case == ATDB__RECORD__BODY_RESULT && record->result->default_pick)
-        outcome.default_time_ns = record->result->default_pick->time_ns;
+    outcome.default_time_ns = atdb_record_default_time_ns(record);
     return outcome;
 }
 

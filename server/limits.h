@@ -21,6 +21,7 @@
 #define ATDB_STEP_BYTES (256U << 10)  /* of a body or a reply, to be moved within that time */
 #define ATDB_MAX_WAITING_REQUESTS 256 /* in each lane */
 
+#define ATDB_MAX_BUDGET_MS (24U * 3600 * 1000)
 #define ATDB_MAX_OPEN_JOBS 1024
 #define ATDB_MAX_OPEN_ITEMS 65536
 #define ATDB_KEPT_JOBS 1024 /* finished ones; the oldest are forgotten beyond either limit */

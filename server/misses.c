@@ -1,10 +1,12 @@
 #include "server/misses.h"
 
 #include "problem/clock.h"
-#include "server/queue.h"
+#include "server/held.h"
+#include "server/limits.h"
 #include "store/state.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

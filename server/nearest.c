@@ -2,11 +2,11 @@
 
 #include "formats/fields.h"
 #include "problem/names.h"
-#include "server/routes.h"
 #include "store/select.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 /* Each differing field costs 1, and a number a little more the further off it is. So the very

@@ -260,6 +260,7 @@ atdb_status atdb_options_parse(int argc, char **argv, atdb_arena *arena, atdb_op
     bool given[ATDB_COUNT(flags)] = {0};
     *out = (atdb_options){.gpus = ATDB_ALL_GPUS,
                           .tune_misses = true,
+                          .client_timeout_ms = ATDB_CLIENT_TIMEOUT_MS,
                           .fleet.lease_ms = 15000,
                           .max_store_bytes = ATDB_DEFAULT_STORE_BYTES};
     ATDB_TRY(read_arguments(argc, argv, out, given, err));
@@ -270,8 +271,7 @@ atdb_status atdb_options_parse(int argc, char **argv, atdb_arena *arena, atdb_op
             ATDB_TRY(read_variable(&flags[i], arena, out, err));
     if (!out->db)
         return atdb_fail(err, ATDB_ERR_INVALID, "--db DIR is required");
-    ATDB_TRY(check_tls(out, err));
-    return ATDB_OK;
+    return check_tls(out, err);
 }
 
 void atdb_options_print_help(FILE *to)

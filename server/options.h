@@ -29,9 +29,9 @@ typedef struct atdb_options {
     atdb_repeated listen, libs;
     const char *tls_cert, *tls_key; /* both or neither */
     atdb_repeated allowed_hosts;
-    uint64_t gpus;              /* a mask of ordinals */
-    uint64_t idle_exit_ms;      /* 0: never */
-    uint64_t client_timeout_ms; /* 0: the default */
+    uint64_t gpus;         /* a mask of ordinals */
+    uint64_t idle_exit_ms; /* 0: never */
+    uint64_t client_timeout_ms;
     uint64_t max_store_bytes;
     atdb_fleet_options fleet;
     bool tune_misses, log_json;

@@ -49,12 +49,6 @@ typedef struct atdb_assignment {
     Atdb__TuneOptions options;
 } atdb_assignment;
 
-/* A task's key, from its canonical bytes. */
-atdb_status atdb_key_unpack(atdb_arena *arena, atdb_bytes bytes, atdb_key *out, atdb_error *err);
-
-/* Whether the store holds a sound, live record for the key, and if so what it achieves. */
-bool atdb_is_tuned(atdb_txn *txn, const char *device, atdb_bytes key, atdb_outcome *out);
-
 /* False once the queue is stopped or, unless it may `wait`, if nothing is ready. A task whose
  * result has meanwhile been imported is finished here and not handed out. */
 bool atdb_queue_take(atdb_queue *queue, uint32_t gpu, bool wait, atdb_assignment *out);

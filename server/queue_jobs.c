@@ -2,6 +2,7 @@
 #include "server/queue_internal.h"
 
 #include "record/phrase.h"
+#include "server/held.h"
 #include "server/log.h"
 
 #include <stdlib.h>

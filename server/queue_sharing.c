@@ -1,7 +1,7 @@
 #include "server/queue_internal.h"
 
 #include "problem/clock.h"
-#include "store/records.h"
+#include "server/held.h"
 
 #include <string.h>
 
@@ -13,19 +13,6 @@ void atdb_queue_share(atdb_queue *queue, atdb_gate gate)
 bool atdb_queue_is_shared(const atdb_queue *queue)
 {
     return queue->gate.enter != NULL;
-}
-
-uint64_t atdb_next_generation(atdb_txn *txn, const char *device, atdb_bytes key)
-{
-    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
-    atdb_key unpacked;
-    atdb_record held;
-    uint64_t next = 0;
-    if (atdb_key_unpack(&arena, key, &unpacked, NULL) == ATDB_OK &&
-        atdb_store_get(txn, &arena, device, &unpacked, &held, NULL) == ATDB_OK)
-        next = held.message->generation + 1;
-    atdb_arena_free(&arena);
-    return next;
 }
 
 /* A retuning is met by any result that is newer than the one held when it was first looked at. */

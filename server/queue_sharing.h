@@ -38,7 +38,4 @@ atdb_status atdb_queue_survey(atdb_queue *queue, atdb_arena *arena, atdb_survey 
 bool atdb_queue_settle(atdb_queue *queue, const char *device, const atdb_hash *hash,
                        const char *failure);
 
-/* The generation of a result that replaces whatever the store holds for these canonical bytes. */
-uint64_t atdb_next_generation(atdb_txn *txn, const char *device, atdb_bytes key);
-
 #endif

@@ -4,37 +4,6 @@
 #include "problem/clock.h"
 #include "server/fresh.h"
 #include "server/log.h"
-#include "store/view.h"
-
-atdb_status atdb_key_unpack(atdb_arena *arena, atdb_bytes bytes, atdb_key *out, atdb_error *err)
-{
-    Atdb__Key *message = NULL;
-    ATDB_TRY(atdb_message_unpack_trusted(arena, &atdb__key__descriptor, bytes, &message, err));
-    return atdb_key_decode(arena, message, out, err);
-}
-
-/* A result whose every candidate is banned is measured anew, as a deleted one is. */
-static bool stands(const Atdb__Record *served)
-{
-    return atdb_record_is_live(served) && !atdb_record_is_banned(served);
-}
-
-bool atdb_is_tuned(atdb_txn *txn, const char *device, atdb_bytes key, atdb_outcome *out)
-{
-    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
-    atdb_key unpacked;
-    atdb_record held;
-    atdb_view view;
-    bool tuned = atdb_view_open(txn, device, &view, NULL) == ATDB_OK &&
-                 atdb_key_unpack(&arena, key, &unpacked, NULL) == ATDB_OK &&
-                 atdb_view_get(&view, &arena, &unpacked, &held, NULL) == ATDB_OK &&
-                 stands(held.message);
-    atdb_view_close(&view);
-    if (tuned)
-        *out = atdb_outcome_of(held.message, true);
-    atdb_arena_free(&arena);
-    return tuned;
-}
 
 /* The end of one task. With a record, committing works out the outcome. */
 typedef struct ending {

@@ -53,7 +53,7 @@ atdb_status atdb_request_require(atdb_request *request, atdb_right right, atdb_e
     return status;
 }
 
-static int parameter_index(const atdb_route *route, const char *name)
+int atdb_route_parameter_index(const atdb_route *route, const char *name)
 {
     for (int i = 0; i < ATDB_MAX_PARAMETERS && route->parameters[i]; i++)
         if (strcmp(route->parameters[i], name) == 0)
@@ -66,7 +66,7 @@ atdb_status atdb_request_set_parameter(atdb_request *request, const char *name, 
                                        atdb_error *err)
 {
     const atdb_route *route = request->route;
-    int index = parameter_index(route, name);
+    int index = atdb_route_parameter_index(route, name);
     if (index >= 0 && request->parameters[index])
         return atdb_fail(err, ATDB_ERR_INVALID, "the parameter '%s' is given twice", name);
     if (index >= 0) {
@@ -82,7 +82,7 @@ atdb_status atdb_request_set_parameter(atdb_request *request, const char *name, 
 
 const char *atdb_request_parameter(const atdb_request *request, const char *name)
 {
-    int index = parameter_index(request->route, name);
+    int index = atdb_route_parameter_index(request->route, name);
     return index < 0 ? NULL : request->parameters[index];
 }
 
@@ -164,35 +164,4 @@ atdb_status atdb_request_decode(atdb_request *request, const ProtobufCMessageDes
     if (request->sends_protobuf)
         return atdb_message_unpack(&request->arena, type, body, out, err);
     return atdb_json_parse(&request->arena, type, body, out, err);
-}
-
-atdb_status atdb_problem_list_of(Atdb__Problem *const *one, Atdb__Problem *const *many,
-                                 size_t count, atdb_problem_list *out, atdb_error *err)
-{
-    if (*one && count)
-        return atdb_fail(err, ATDB_ERR_INVALID, "give either 'problem' or 'problems', not both");
-    if (!*one && !count)
-        return atdb_fail(err, ATDB_ERR_INVALID, "the request has no 'problem' and no 'problems'");
-    if (count > ATDB_MAX_REQUEST_PROBLEMS)
-        return atdb_fail(err, ATDB_ERR_LIMIT, "the request has %zu problems; the limit is %d",
-                         count, ATDB_MAX_REQUEST_PROBLEMS);
-    *out = count ? (atdb_problem_list){many, count, true} : (atdb_problem_list){one, 1, false};
-    return ATDB_OK;
-}
-
-atdb_status atdb_problem_list_blame(const atdb_problem_list *list, size_t index, atdb_status status,
-                                    atdb_error *err)
-{
-    if (status != ATDB_OK && list->is_batch)
-        atdb_error_prefix(err, "problems[%zu]", index);
-    else if (status != ATDB_OK)
-        atdb_error_prefix(err, "problem");
-    return status;
-}
-
-atdb_status atdb_problem_list_key(const atdb_problem_list *list, size_t index, atdb_arena *arena,
-                                  atdb_versions versions, atdb_key *out, atdb_error *err)
-{
-    return atdb_problem_list_blame(
-        list, index, atdb_key_of_problem(arena, versions, list->items[index], out, err), err);
 }

@@ -32,6 +32,9 @@ typedef struct atdb_route {
     bool body_is_optional, starts_job;
 } atdb_route;
 
+/* Its place among the route's parameters, or -1. */
+int atdb_route_parameter_index(const atdb_route *route, const char *name);
+
 typedef struct atdb_reply {
     unsigned code; /* if set before an error is, it stands in place of that error's usual one */
     const char *type;
@@ -65,7 +68,8 @@ atdb_status atdb_request_set_parameter(atdb_request *request, const char *name, 
 atdb_status atdb_request_expect(atdb_request *request, uint64_t body_bytes, atdb_error *err);
 atdb_status atdb_request_receive(atdb_request *request, const void *data, size_t size,
                                  atdb_error *err);
-/* Moves what has been received of a map to its file, and so may wait. Due at the body's end too. */
+/* Spooling moves what has been received of a map to its file, and so may wait. It is due whenever
+ * the first of these says so, and at the body's end. */
 bool atdb_request_must_spool(const atdb_request *request);
 atdb_status atdb_request_spool(atdb_request *request, atdb_error *err);
 void atdb_reply_error(atdb_request *request, const atdb_error *error);
@@ -87,24 +91,6 @@ atdb_status atdb_request_filter(const atdb_request *request, atdb_filter *out, a
 /* `out` is the address of a pointer to the message, which is in the request's arena. */
 atdb_status atdb_request_decode(atdb_request *request, const ProtobufCMessageDescriptor *type,
                                 void *out, atdb_error *err);
-
-/* The `problem` or the `problems` of a body, as one list within the limit. */
-typedef struct atdb_problem_list {
-    Atdb__Problem *const *items;
-    size_t count;
-    bool is_batch;
-} atdb_problem_list;
-
-atdb_status atdb_problem_list_of(Atdb__Problem *const *one, Atdb__Problem *const *many,
-                                 size_t count, atdb_problem_list *out, atdb_error *err);
-
-/* The key of one of them; on failure, the message says which. */
-atdb_status atdb_problem_list_key(const atdb_problem_list *list, size_t index, atdb_arena *arena,
-                                  atdb_versions versions, atdb_key *out, atdb_error *err);
-
-/* Passes a status on. If it is a failure, the message is made to say which problem's. */
-atdb_status atdb_problem_list_blame(const atdb_problem_list *list, size_t index, atdb_status status,
-                                    atdb_error *err);
 
 /* Sets the reply to a message, in the format that the caller wants. */
 atdb_status atdb_reply_message(atdb_request *request, unsigned code,

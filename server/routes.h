@@ -3,7 +3,6 @@
 #define ATDB_SERVER_ROUTES_H
 
 #include "server/request.h"
-#include "store/census.h"
 
 extern const atdb_route atdb_routes[]; /* ends with a row of zeroes */
 
@@ -32,19 +31,13 @@ atdb_handler atdb_handle_fleet;
 /* What GET /v1/devices would say now, in the request's arena. */
 atdb_status atdb_list_devices(atdb_request *request, Atdb__DeviceList *list, atdb_error *err);
 
-/* It borrows the record. NULL if the arena is exhausted. */
-Atdb__ListedRecord *atdb_listed_record(atdb_arena *arena, Atdb__Record *record,
-                                       const atdb_hash *hash);
-
 /* ATDB_MISS, with a message, if the device is neither in the store nor one of the daemon's. */
 atdb_status atdb_require_device(const atdb_request *request, atdb_txn *txn, const char *device,
                                 atdb_error *err);
 
-/* Parts of a lookup: filling in an empty device and versions, which may wait for a probe; and
- * telling NOT_TUNED from OTHER_VERSION. */
+/* Fills in an empty device and versions with the daemon's own. May wait for a probe. */
 atdb_status atdb_lookup_defaults(const atdb_request *request, const char **device,
                                  atdb_versions *versions, atdb_error *err);
-bool atdb_census_knows_versions(const atdb_tally *census, const atdb_key *key);
 
 /* The steps of POST /v1/tune: the GPU and libraries that the caller asks for, if it may; queueing;
  * and a 202 that has the job's address and any body. */

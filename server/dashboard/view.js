@@ -54,8 +54,7 @@ const fixed = (value, digits) =>
 
 export const whole = (value) => fixed(number(value), 0);
 export const brief = (value) => number(value).toLocaleString("en", { notation: "compact" });
-export const count = (value, noun, plural = `${noun}s`) =>
-  `${whole(value)} ${number(value) === 1 ? noun : plural}`;
+export const count = (value, noun) => `${whole(value)} ${noun}${number(value) === 1 ? "" : "s"}`;
 export const time = (ns, digits = 1) => (number(ns) ? `${fixed(ns / 1000, digits)} µs` : "–");
 export const factor = (value) => (value ? `${fixed(value, 2)}×` : "–");
 export const percent = (share) => `${fixed(100 * (share || 0), 1)}%`;

@@ -5,6 +5,7 @@
 
 #include "problem/clock.h"
 #include "problem/utf8.h"
+#include "server/held.h"
 #include "server/log.h"
 
 #include <inttypes.h>

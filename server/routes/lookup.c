@@ -4,6 +4,8 @@
 
 #include "problem/names.h"
 #include "record/hit.h"
+#include "record/phrase.h"
+#include "server/problem_list.h"
 #include "store/cap.h"
 #include "store/view.h"
 
@@ -31,24 +33,6 @@ typedef struct lookup {
     char why[400];
     uint64_t outcomes[ATDB_LOOKUP_OUTCOMES];
 } lookup;
-
-/* Whether the device has been tuned with this key's libraries. A product's record does not name
- * cuDNN, so it tells of a convolution's libraries only where no other record could. */
-bool atdb_census_knows_versions(const atdb_tally *census, const atdb_key *key)
-{
-    bool rival = false;
-    bool same_cublaslt = false;
-    for (const atdb_tally *tally = census; tally; tally = tally->next) {
-        atdb_versions versions = tally->versions;
-        if (atdb_versions_normalise(&versions, key->kind, NULL) != ATDB_OK)
-            same_cublaslt |= tally->versions.cublaslt == key->versions.cublaslt;
-        else if (memcmp(&versions, &key->versions, sizeof versions) == 0)
-            return true;
-        else
-            rival = true;
-    }
-    return same_cublaslt && !rival;
-}
 
 static void describe_other_versions(lookup *l, const atdb_key *key)
 {

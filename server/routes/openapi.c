@@ -11,9 +11,8 @@
 
 #define ABOUT                                                                                      \
     "Bodies are protobuf, or its standard JSON mapping: 64-bit numbers are strings, and fields "   \
-    "at "                                                                                          \
-    "their default are left out. A request may also spell a key as the .proto file does, give "    \
-    "null for a default, put any number in quotes, and write a name in any letter case."
+    "at their default are left out. A request may also spell a key as the .proto file does, "      \
+    "give null for a default, put any number in quotes, and write a name in any letter case."
 
 static const struct {
     const char *code, *description;
@@ -67,18 +66,10 @@ static json_t *describe_body(document *d, const atdb_route *route)
                      "application/octet-stream", "schema", "type", "string", "format", "binary");
 }
 
-static bool has_parameter(const atdb_route *route, const char *name)
-{
-    bool found = false;
-    for (size_t i = 0; i < ATDB_MAX_PARAMETERS && route->parameters[i]; i++)
-        found |= strcmp(route->parameters[i], name) == 0;
-    return found;
-}
-
 static json_t *describe_replies(document *d, const atdb_route *route)
 {
     json_t *replies = json_object();
-    if (!route->starts_job || has_parameter(route, "dry_run"))
+    if (!route->starts_job || atdb_route_parameter_index(route, "dry_run") >= 0)
         put(d, replies, "200",
             json_pack("{s:s, s:o}", "description", route->starts_job ? "A dry run." : "Success.",
                       "content",

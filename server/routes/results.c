@@ -2,7 +2,6 @@
  * candidates are shown as rejections. */
 #include "server/routes.h"
 
-#include "problem/names.h"
 #include "problem/utf8.h"
 #include "record/phrase.h"
 #include "server/paging.h"
@@ -14,17 +13,6 @@ typedef struct page {
     atdb_view view;
     atdb_arena scratch;
 } page;
-
-Atdb__ListedRecord *atdb_listed_record(atdb_arena *arena, Atdb__Record *record,
-                                       const atdb_hash *hash)
-{
-    Atdb__ListedRecord *listed = atdb_message_new(arena, &atdb__listed_record__descriptor);
-    if (!listed || !(listed->hash = atdb_arena_strdup(arena, atdb_hash_format(hash).text)))
-        return NULL;
-    listed->kind = (char *)atdb_name_of(&atdb_kind_names, record->key->problem->kind_case);
-    listed->record = record;
-    return listed;
-}
 
 static atdb_status list_as_served(const atdb_view *view, atdb_arena *arena, Atdb__Record *record,
                                   const atdb_hash *hash, Atdb__ListedRecord **out, atdb_error *err)

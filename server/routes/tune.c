@@ -3,6 +3,7 @@
 
 #include "problem/names.h"
 #include "server/fleet/fleet.h"
+#include "server/problem_list.h"
 
 #include <string.h>
 

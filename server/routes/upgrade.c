@@ -3,6 +3,7 @@
 
 #include "problem/names.h"
 #include "record/diff.h"
+#include "record/phrase.h"
 #include "server/paging.h"
 #include "store/select.h"
 #include "store/view.h"

@@ -87,14 +87,9 @@ static bool any_within(const ProtobufCMessage *message, configuration_visitor *v
         return visit(&configuration, context);
     }
     for (const ProtobufCFieldDescriptor *f = type->fields; f < type->fields + type->n_fields; f++) {
-        const void *value = (const char *)message + f->offset;
-        const void *quantifier = (const char *)message + f->quantifier_offset;
-        bool repeated = f->label == PROTOBUF_C_LABEL_REPEATED;
-        if (f->type != PROTOBUF_C_TYPE_MESSAGE ||
-            ((f->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) && *(const uint32_t *)quantifier != f->id))
-            continue;
-        const ProtobufCMessage *const *parts = repeated ? *(const void *const *)value : value;
-        for (size_t i = 0; i < (repeated ? *(const size_t *)quantifier : 1); i++)
+        const ProtobufCMessage *const *parts = NULL;
+        const size_t count = atdb_message_parts(message, f, &parts);
+        for (size_t i = 0; i < count; i++)
             if (parts[i] && any_within(parts[i], visit, context))
                 return true;
     }

@@ -13,8 +13,7 @@ static Atdb__Standing *standing_of(atdb_arena *arena, atdb_diff_side side)
     standing->hash = atdb_arena_strdup(arena, atdb_hash_format(&side.hash).text);
     standing->versions = record->key->versions;
     standing->winner = (Atdb__Candidate *)atdb_record_winner(record);
-    if (record->body_case == ATDB__RECORD__BODY_RESULT && record->result->default_pick)
-        standing->default_time_ns = record->result->default_pick->time_ns;
+    standing->default_time_ns = atdb_record_default_time_ns(record);
     if (record->origin)
         standing->host = record->origin->host;
     return standing;

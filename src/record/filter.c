@@ -57,7 +57,7 @@ static atdb_status parse_named_version(char *word, atdb_versions *versions, atdb
                                  &which, err));
     ATDB_TRY(slots[which] == &versions->cuda_major ? parse_major(word, &version, err)
                                                    : atdb_version_parse(word, &version, err));
-    if (!name && version < 110000)
+    if (!name && version < 110000) /* cuBLASLt is past 11, and cuDNN is not */
         which = 1;
     if (*slots[which])
         return atdb_fail(err, ATDB_ERR_INVALID, "it has two versions of %s", words[which]);
@@ -143,7 +143,8 @@ atdb_status atdb_filter_set(atdb_filter *filter, atdb_filter_term term, const ch
     }
 }
 
-const char *atdb_record_library(const Atdb__Record *record)
+/* "cublaslt", "cudnn", a foreign entry's format, or "" for an alias. */
+static const char *library_of(const Atdb__Record *record)
 {
     const Atdb__Key *key = record->key;
     if (key->problem->kind_case == ATDB__PROBLEM__KIND_FOREIGN)
@@ -187,7 +188,7 @@ bool atdb_filter_passes(const atdb_filter *filter, const Atdb__Record *record,
            (!filter->kinds || (filter->kinds & ATDB_BIT(record->key->problem->kind_case))) &&
            (!(filter->terms & ATDB_BIT(ATDB_BY_HASH)) ||
             memcmp(&filter->hash, hash, sizeof *hash) == 0) &&
-           (!filter->library || strcasecmp(filter->library, atdb_record_library(record)) == 0) &&
+           (!filter->library || strcasecmp(filter->library, library_of(record)) == 0) &&
            atdb_versions_pass(&filter->versions, atdb_versions_decode(record->key->versions)) &&
            origin_passes(filter, record->origin);
 }

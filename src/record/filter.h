@@ -54,7 +54,4 @@ bool atdb_versions_pass(const atdb_versions *wanted, atdb_versions held);
  * cuBLASLt's from 11 up, and otherwise cuDNN's. */
 atdb_status atdb_versions_parse(const char *text, atdb_versions *out, atdb_error *err);
 
-/* "cublaslt", "cudnn", a foreign entry's format, or "" for an alias. */
-const char *atdb_record_library(const Atdb__Record *record);
-
 #endif

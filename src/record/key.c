@@ -70,6 +70,13 @@ atdb_status atdb_key_decode(atdb_arena *arena, const Atdb__Key *message, atdb_ke
                                out, err);
 }
 
+atdb_status atdb_key_unpack(atdb_arena *arena, atdb_bytes bytes, atdb_key *out, atdb_error *err)
+{
+    Atdb__Key *message = NULL;
+    ATDB_TRY(atdb_message_unpack_trusted(arena, &atdb__key__descriptor, bytes, &message, err));
+    return atdb_key_decode(arena, message, out, err);
+}
+
 void atdb_sha256(atdb_bytes bytes, uint8_t out[SHA256_DIGEST_SIZE])
 {
     struct sha256_ctx context;

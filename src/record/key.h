@@ -34,6 +34,9 @@ atdb_status atdb_key_of_problem(atdb_arena *arena, atdb_versions versions,
 atdb_status atdb_key_decode(atdb_arena *arena, const Atdb__Key *message, atdb_key *out,
                             atdb_error *err);
 
+/* From the `bytes` of a key that we made ourselves. */
+atdb_status atdb_key_unpack(atdb_arena *arena, atdb_bytes bytes, atdb_key *out, atdb_error *err);
+
 void atdb_sha256(atdb_bytes bytes, uint8_t out[SHA256_DIGEST_SIZE]);
 
 /* The first 16 bytes of the SHA-256. */

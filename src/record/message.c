@@ -101,26 +101,31 @@ atdb_status atdb_message_pack(atdb_arena *arena, const ProtobufCMessage *message
     return ATDB_OK;
 }
 
+size_t atdb_message_parts(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                          const ProtobufCMessage *const **out)
+{
+    const void *value = (const char *)message + field->offset;
+    const void *quantifier = (const char *)message + field->quantifier_offset;
+    if (field->type != PROTOBUF_C_TYPE_MESSAGE || ((field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) &&
+                                                   *(const uint32_t *)quantifier != field->id))
+        return 0;
+    if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+        *out = *(const void *const *)value;
+        return *(const size_t *)quantifier;
+    }
+    *out = value;
+    return **out != NULL;
+}
+
 const ProtobufCMessage *atdb_message_find_unknown(const ProtobufCMessage *message)
 {
     if (!message || message->n_unknown_fields)
         return message;
-    const char *base = (const char *)message;
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
-        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-        const void *quantifier = base + field->quantifier_offset;
-        if (field->type != PROTOBUF_C_TYPE_MESSAGE ||
-            ((field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) &&
-             *(const uint32_t *)quantifier != field->id))
-            continue;
-        const ProtobufCMessage *const *children = (const void *)(base + field->offset);
-        size_t count = 1;
-        if (field->label == PROTOBUF_C_LABEL_REPEATED) {
-            children = *(const ProtobufCMessage *const *const *)children;
-            count = *(const size_t *)quantifier;
-        }
-        for (size_t child = 0; child < count; child++) {
-            const ProtobufCMessage *found = atdb_message_find_unknown(children[child]);
+        const ProtobufCMessage *const *parts = NULL;
+        const size_t count = atdb_message_parts(message, &message->descriptor->fields[i], &parts);
+        for (size_t part = 0; part < count; part++) {
+            const ProtobufCMessage *found = atdb_message_find_unknown(parts[part]);
             if (found)
                 return found;
         }

@@ -23,6 +23,10 @@ atdb_status atdb_message_unpack_trusted(atdb_arena *arena, const ProtobufCMessag
 atdb_status atdb_message_pack(atdb_arena *arena, const ProtobufCMessage *message, atdb_bytes *out,
                               atdb_error *err);
 
+/* The messages that one of its fields holds, and how many: 0 for a field of another type. */
+size_t atdb_message_parts(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                          const ProtobufCMessage *const **out);
+
 /* The first message, this one or any within it, with a field that we do not know; else NULL. */
 const ProtobufCMessage *atdb_message_find_unknown(const ProtobufCMessage *message);
 

@@ -39,6 +39,22 @@ atdb_phrase atdb_phrase_versions(atdb_versions versions)
     return phrase;
 }
 
+void atdb_versions_append(char *text, size_t size, const atdb_versions *versions)
+{
+    char cublaslt[32];
+    char cudnn[32];
+    atdb_version_describe(versions->cublaslt, cublaslt, sizeof cublaslt);
+    atdb_version_describe(versions->cudnn, cudnn, sizeof cudnn);
+    if (versions->cublaslt)
+        atdb_append(text, size, "cuBLASLt %s%s", cublaslt, versions->cudnn ? " and " : "");
+    if (versions->cudnn)
+        atdb_append(text, size, "cuDNN %s", cudnn);
+    if (!versions->cublaslt && !versions->cudnn)
+        atdb_append(text, size, "no libraries");
+    if (versions->cuda_major)
+        atdb_append(text, size, " (CUDA %" PRIu32 ")", versions->cuda_major);
+}
+
 atdb_phrase atdb_phrase_problem(const atdb_problem *problem)
 {
     atdb_phrase phrase;

@@ -35,7 +35,7 @@ static atdb_status check_result(const Atdb__Result *result, atdb_kind kind, atdb
     return ATDB_OK;
 }
 
-atdb_status atdb_plan_check(const Atdb__Plan *plan, atdb_error *err)
+static atdb_status check_plan(const Atdb__Plan *plan, atdb_error *err)
 {
     uint8_t digest[SHA256_DIGEST_SIZE];
     atdb_sha256((atdb_bytes){plan->json.data, plan->json.len}, digest);
@@ -54,7 +54,7 @@ static atdb_status check_body(const Atdb__Record *message, atdb_kind kind, atdb_
     if (message->body_case == ATDB__RECORD__BODY_RESULT && atdb_kind_is_problem(kind))
         return check_result(message->result, kind, err);
     if (message->body_case == ATDB__RECORD__BODY_PLAN && kind == ATDB_KIND_PLAN)
-        return atdb_plan_check(message->plan, err);
+        return check_plan(message->plan, err);
     if (message->body_case == ATDB__RECORD__BODY_ALIAS && kind == ATDB_KIND_ALIAS)
         return atdb_identifier_check(message->alias->device, err);
     if ((message->body_case == ATDB__RECORD__BODY_FOREIGN && kind == ATDB_KIND_FOREIGN) ||
@@ -145,7 +145,7 @@ atdb_status atdb_record_answer(atdb_arena *arena, const Atdb__Record *record,
     answer->n_candidates = 0;
     for (; chosen; chosen &= chosen - 1)
         answer->candidates[answer->n_candidates++] = result->candidates[__builtin_ctz(chosen)];
-    answer->default_time_ns = result->default_pick ? result->default_pick->time_ns : 0;
+    answer->default_time_ns = atdb_record_default_time_ns(record);
     return ATDB_OK;
 }
 
@@ -156,4 +156,22 @@ const Atdb__Candidate *atdb_record_winner(const Atdb__Record *record)
         return NULL;
     uint32_t chosen = select_candidates(record->result, &none);
     return chosen ? record->result->candidates[__builtin_ctz(chosen)] : NULL;
+}
+
+uint64_t atdb_record_default_time_ns(const Atdb__Record *record)
+{
+    const bool has_pick =
+        record->body_case == ATDB__RECORD__BODY_RESULT && record->result->default_pick;
+    return has_pick ? record->result->default_pick->time_ns : 0;
+}
+
+Atdb__ListedRecord *atdb_listed_record(atdb_arena *arena, Atdb__Record *record,
+                                       const atdb_hash *hash)
+{
+    Atdb__ListedRecord *listed = atdb_message_new(arena, &atdb__listed_record__descriptor);
+    if (!listed || !(listed->hash = atdb_arena_strdup(arena, atdb_hash_format(hash).text)))
+        return NULL;
+    listed->kind = (char *)atdb_name_of(&atdb_kind_names, record->key->problem->kind_case);
+    listed->record = record;
+    return listed;
 }

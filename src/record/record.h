@@ -30,9 +30,6 @@ atdb_status atdb_record_seal(atdb_arena *arena, Atdb__Record *message, atdb_reco
 atdb_status atdb_record_parse(atdb_arena *arena, atdb_bytes bytes, atdb_record *out,
                               atdb_error *err);
 
-/* Whether the plan's text matches its checksum. */
-atdb_status atdb_plan_check(const Atdb__Plan *plan, atdb_error *err);
-
 /* The merge rule, for two records of one device and key: whether `arriving` replaces `held`.
  * The highest generation wins, then the earliest measurement, then the lowest digest. That is a
  * total order, so neither the order of arrival nor repetition matters. Reads only the records'
@@ -45,5 +42,12 @@ atdb_status atdb_record_answer(atdb_arena *arena, const Atdb__Record *record,
 
 /* The candidate that a lookup without limits gets, or NULL. */
 const Atdb__Candidate *atdb_record_winner(const Atdb__Record *record);
+
+/* The time of the library's own pick; 0 if the record has none. */
+uint64_t atdb_record_default_time_ns(const Atdb__Record *record);
+
+/* The record as routes show it, which borrows it. NULL if the arena is exhausted. */
+Atdb__ListedRecord *atdb_listed_record(atdb_arena *arena, Atdb__Record *record,
+                                       const atdb_hash *hash);
 
 #endif

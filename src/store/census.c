@@ -89,3 +89,21 @@ atdb_status atdb_store_count(atdb_txn *txn, uint64_t *out, atdb_error *err)
     *out = 0;
     return atdb_rows_walk(txn, ATDB_TABLE_CENSUS, none, none, add_count, out, err);
 }
+
+/* A product's record does not name cuDNN, so it tells of a convolution's libraries only
+ * where no other record could. */
+bool atdb_census_knows_versions(const atdb_tally *census, const atdb_key *key)
+{
+    bool rival = false;
+    bool same_cublaslt = false;
+    for (const atdb_tally *tally = census; tally; tally = tally->next) {
+        atdb_versions versions = tally->versions;
+        if (atdb_versions_normalise(&versions, key->kind, NULL) != ATDB_OK)
+            same_cublaslt |= tally->versions.cublaslt == key->versions.cublaslt;
+        else if (memcmp(&versions, &key->versions, sizeof versions) == 0)
+            return true;
+        else
+            rival = true;
+    }
+    return same_cublaslt && !rival;
+}

@@ -3,7 +3,7 @@
 #ifndef ATDB_STORE_CENSUS_H
 #define ATDB_STORE_CENSUS_H
 
-#include "problem/problem.h"
+#include "record/key.h"
 #include "store/store.h"
 
 typedef struct atdb_tally {
@@ -21,5 +21,8 @@ atdb_status atdb_store_census(atdb_txn *txn, atdb_arena *arena, const char *devi
 
 /* The sum of all counts. */
 atdb_status atdb_store_count(atdb_txn *txn, uint64_t *out, atdb_error *err);
+
+/* Whether the device whose census this is has been tuned with the key's libraries. */
+bool atdb_census_knows_versions(const atdb_tally *census, const atdb_key *key);
 
 #endif

@@ -54,11 +54,10 @@ typedef struct loading {
     bool in_doubt;
 } loading;
 
-static atdb_status take_rule(const atdb_place *place, Atdb__Record *record, void *context,
+static atdb_status take_rule(loading *l, atdb_kind kind, const Atdb__Record *record,
                              atdb_error *err)
 {
-    loading *l = context;
-    if (place->kind == ATDB_KIND_ALIAS) {
+    if (kind == ATDB_KIND_ALIAS) {
         l->alias_of = atdb_arena_strdup(l->arena, record->alias->device);
     } else if (!l->bans) {
         l->count++;
@@ -81,7 +80,7 @@ static atdb_status take_entry(const atdb_entry *entry, void *context, atdb_error
     atdb_status status = atdb_entry_unpack(&scratch, entry, &record, err);
     if (status == ATDB_OK && atdb_record_is_live(record)) {
         l->found++;
-        status = take_rule(&entry->place, record, l, err);
+        status = take_rule(l, entry->place.kind, record, err);
     }
     atdb_arena_free(&scratch);
     return status;

@@ -36,6 +36,8 @@ const atdb_device_rules *atdb_rules_of(const atdb_rules *rules, const char *devi
 
 /* ATDB_ERR_DAMAGED if the device's rules are in doubt; for NULL, if any device's are. */
 atdb_status atdb_rules_vouch(const atdb_rules *rules, const char *device, atdb_error *err);
+
+/* The same, of the transaction's own rules. */
 atdb_status atdb_rules_check(atdb_txn *txn, const char *device, atdb_error *err);
 
 /* To be called with each rule that is stored, and after anything else that changes them. */

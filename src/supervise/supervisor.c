@@ -7,8 +7,6 @@
 #include <signal.h>
 #include <string.h>
 
-#define EXIT_GRACE_MS 5000
-
 /* Beyond twice the task's own budget. Ends a worker that keeps stepping and never finishes. */
 #define LONGEST_ATTEMPT_MS (UINT64_C(3600) * 1000)
 
@@ -28,7 +26,7 @@ typedef struct run {
 
 void atdb_supervisor_rest(atdb_supervisor *supervisor)
 {
-    atdb_worker_stop(&supervisor->worker, EXIT_GRACE_MS);
+    atdb_worker_stop(&supervisor->worker, ATDB_WORKER_GRACE_MS);
 }
 
 static atdb_status next_event(run *r, uint32_t timeout_ms, Atdb__WorkerEvent **out, atdb_error *err)
@@ -249,7 +247,7 @@ static atdb_status run_task(run *r, atdb_error *err)
         if (status == ATDB_OK)
             return ATDB_OK;
         bool answered = !r->worker_lost && status != ATDB_MISS;
-        atdb_worker_stop(&r->supervisor->worker, answered ? EXIT_GRACE_MS : 0);
+        atdb_worker_stop(&r->supervisor->worker, answered ? ATDB_WORKER_GRACE_MS : 0);
         if (!r->worker_lost)
             return atdb_fail(err, status, "%s", cause.message);
         ATDB_TRY(account_for_loss(r, &cause, err));

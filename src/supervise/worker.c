@@ -20,7 +20,6 @@
 
 /* A process stuck inside the driver outlives even SIGKILL, and must not hold us for good. */
 #define REAP_MS 10000
-#define EXIT_GRACE_MS 5000
 
 /* Runs between fork and exec in a threaded process, so it makes system calls only. */
 static _Noreturn void become_worker(const char *const *argv, int fd, int output_fd, pid_t parent,
@@ -198,7 +197,7 @@ atdb_status atdb_worker_receive(atdb_worker *worker, atdb_arena *arena, uint32_t
     atdb_bytes frame = {0};
     atdb_status status = receive_frame(worker, arena, timeout_ms, &frame, err);
     if (status == ATDB_ERR_IO) {
-        atdb_worker_stop(worker, EXIT_GRACE_MS);
+        atdb_worker_stop(worker, ATDB_WORKER_GRACE_MS);
         return atdb_fail(err, ATDB_ERR_IO, "the worker %s", worker->ending);
     }
     ATDB_TRY(status);
@@ -227,7 +226,7 @@ atdb_status atdb_worker_probe(const atdb_worker_config *config, atdb_arena *aren
         status = atdb_worker_receive(&worker, arena, 0, &event, err);
     if (status == ATDB_OK)
         status = atdb_worker_check_hello(event, err);
-    atdb_worker_stop(&worker, status == ATDB_OK ? EXIT_GRACE_MS : 0);
+    atdb_worker_stop(&worker, status == ATDB_OK ? ATDB_WORKER_GRACE_MS : 0);
     if (status != ATDB_OK) {
         atdb_error_prefix(err, "probing for GPUs");
         return status;

@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #define ATDB_WORKER_PATIENCE_MS 60000
+#define ATDB_WORKER_GRACE_MS 5000 /* for one that has no reason to be stuck to exit */
 
 /* The strings are borrowed for as long as the configuration is in use. */
 typedef struct atdb_worker_config {
@@ -33,7 +34,7 @@ typedef struct atdb_worker {
     char ending[128]; /* likewise, in words: "exited with status 1" */
 } atdb_worker;
 
-/* Starts `atdb-worker --gpu N`. Its standard output goes to our standard error. */
+/* Starts `atdb-worker --gpu N`. */
 atdb_status atdb_worker_start(atdb_worker *worker, const atdb_worker_config *config, uint32_t gpu,
                               atdb_error *err);
 
