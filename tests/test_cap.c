@@ -1,10 +1,15 @@
 /* What keeps a store from filling its disk: the cap on records, and the limit on misses. */
 #include "server/limits.h"
+#include "server/routes.h"
+#include "store/cap.h"
+#include "store/internal.h"
 #include "tests/support/managed.h"
 #include "tests/support/messages.h"
 
+#include <semaphore.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { LARGE_BYTES = 100000, MISSES = 100000, REPORT_MISSES = 4000 };
 
@@ -96,6 +101,55 @@ static void test_import_past_the_cap_is_refused_whole(void **state)
     assert_int_equal(test_health(test_managed)->records, 9);
 }
 
+/* Waits for the next write to queue up behind it, and then makes the cap drop every plan. */
+static atdb_status crowd_out_plans(atdb_txn *txn, void *begun, atdb_error *err)
+{
+    sem_post(begun);
+    for (bool followed = false; !followed; usleep(1000)) {
+        pthread_mutex_lock(&txn->store->mutex);
+        followed = txn->store->first != NULL;
+        pthread_mutex_unlock(&txn->store->mutex);
+    }
+    (void)err;
+    atdb_store_set_cap(txn->store, 1);
+    txn->filling = txn->admitted = true;
+    return ATDB_OK;
+}
+
+static void leave_unawaited(atdb_write *write)
+{
+    (void)write;
+}
+
+static void test_deleting_passes_over_a_plan_that_the_cap_has_just_dropped(void **state)
+{
+    (void)state;
+    atdb_error err;
+    atdb_daemon daemon = {0};
+    atdb_request request;
+    sem_t begun;
+    atdb_write crowding = {.change = crowd_out_plans, .context = &begun, .done = leave_unawaited};
+    start_capped();
+    STORE(PLAIN_SAMPLE, large_plan(0));
+    test_daemon_stop(test_managed);
+    assert_ok(atdb_store_open(test_managed->db.text, &daemon.store, &err));
+    atdb_request_init(&request, &daemon, (atdb_caller){0});
+    assert_ok(atdb_route_find(&request, "POST", "/v1/delete", &err));
+    assert_ok(atdb_request_set_parameter(&request, "device", TEST_DEVICE, &err));
+
+    sem_init(&begun, 0, 0);
+    atdb_store_submit(daemon.store, &crowding);
+    sem_wait(&begun);
+    const atdb_status status = atdb_handle_delete(&request, &err);
+    atdb_store_close(daemon.store);
+    assert_int_equal(status, ATDB_OK);
+    assert_contains(atdb_arena_copy(test_arena(), request.reply.body.data, request.reply.body.size),
+                    "{\"records\":\"1\",");
+    atdb_request_release(&request);
+    start_capped();
+    assert_int_equal(test_health(test_managed)->records, 0);
+}
+
 static void report_misses(int first)
 {
     char *text = NULL;
@@ -135,6 +189,7 @@ int main(void)
         UNSTARTED_TEST(test_plans_go_by_last_use_which_outlasts_a_restart),
         UNSTARTED_TEST(test_results_displace_plans_and_are_then_refused),
         UNSTARTED_TEST(test_import_past_the_cap_is_refused_whole),
+        UNSTARTED_TEST(test_deleting_passes_over_a_plan_that_the_cap_has_just_dropped),
         UNSTARTED_TEST(test_one_off_misses_neither_fill_the_disk_nor_displace_anything),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -86,7 +86,11 @@ static atdb_status bury_batch(atdb_txn *txn, void *context, atdb_error *err)
         atdb_entry entry;
         Atdb__Record *record = NULL;
         atdb_arena_reset(&d->scratch);
-        ATDB_TRY(atdb_store_find(txn, d->filter.device, &v->place.hash, &entry, err));
+        atdb_status status = atdb_store_find(txn, d->filter.device, &v->place.hash, &entry, err);
+        v->deleted = false;
+        if (status == ATDB_MISS) /* a plan that the cap has dropped since */
+            continue;
+        ATDB_TRY(status);
         ATDB_TRY(atdb_entry_unpack(&d->scratch, &entry, &record, err));
         v->deleted =
             atdb_record_is_live(record) && atdb_filter_passes(&d->filter, record, &v->place.hash);
@@ -214,11 +218,10 @@ atdb_status atdb_handle_delete(atdb_request *request, atdb_error *err)
     atdb_status status = clear_devices(&d, err);
     atdb_arena_free(&d.scratch);
     if (d.summary.records && !d.summary.dry_run) {
-        atdb_log(ATDB_INFO, "deleted", "deleted %s",
-                 atdb_phrase_count(d.summary.records, "record").text);
+        const atdb_phrase records = atdb_phrase_count(d.summary.records, "record");
+        atdb_log(ATDB_INFO, "deleted", "deleted %s", records.text);
         if (status != ATDB_OK)
-            atdb_error_prefix(err, "after deleting %s",
-                              atdb_phrase_count(d.summary.records, "record").text);
+            atdb_error_prefix(err, "after deleting %s", records.text);
     }
     ATDB_TRY(status);
     for (size_t i = 0; i < d.hash_count; i++)

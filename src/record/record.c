@@ -2,6 +2,7 @@
 
 #include "problem/names.h"
 #include "record/ban.h"
+#include "record/phrase.h"
 
 #include <string.h>
 
@@ -25,11 +26,10 @@ static atdb_status check_candidate(const Atdb__Candidate *candidate, atdb_kind k
 static atdb_status check_result(const Atdb__Result *result, atdb_kind kind, atdb_error *err)
 {
     if (result->n_candidates > ATDB_MAX_CANDIDATES || result->n_rejected > ATDB_MAX_REJECTIONS)
-        return atdb_fail(err, ATDB_ERR_LIMIT,
-                         "the result has %zu candidates and %zu rejections; the limits are %d "
-                         "and %d",
-                         result->n_candidates, result->n_rejected, ATDB_MAX_CANDIDATES,
-                         ATDB_MAX_REJECTIONS);
+        return atdb_fail(err, ATDB_ERR_LIMIT, "the result has %s and %s; the limits are %d and %d",
+                         atdb_phrase_count(result->n_candidates, "candidate").text,
+                         atdb_phrase_count(result->n_rejected, "rejection").text,
+                         ATDB_MAX_CANDIDATES, ATDB_MAX_REJECTIONS);
     for (size_t i = 0; i < result->n_candidates; i++)
         ATDB_TRY(check_candidate(result->candidates[i], kind, err));
     return ATDB_OK;

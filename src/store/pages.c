@@ -1,5 +1,6 @@
 #include "store/pages.h"
 
+#include "record/phrase.h"
 #include "store/layout.h"
 
 #include <errno.h>
@@ -179,8 +180,8 @@ static atdb_status check_tree(file *f, tree_kind kind, const tree *stated, atdb_
 
 static atdb_status cut_short(size_t size, atdb_error *err)
 {
-    return atdb_fail(err, ATDB_ERR_DAMAGED,
-                     "data.mdb has been cut short, to %zu bytes" ATDB_DAMAGE_ADVICE, size);
+    return atdb_fail(err, ATDB_ERR_DAMAGED, "data.mdb has been cut short, to %s" ATDB_DAMAGE_ADVICE,
+                     atdb_phrase_count(size, "byte").text);
 }
 
 static atdb_status check_commit(file *f, const header *h, bool with_tables, atdb_error *err)

@@ -2,6 +2,7 @@
 
 #include "problem/names.h"
 #include "problem/utf8.h"
+#include "record/phrase.h"
 #include "store/census.h"
 #include "store/internal.h"
 #include "store/pages.h"
@@ -114,9 +115,8 @@ static atdb_status inspect(atdb_txn *txn, audit *a, atdb_error *err)
     if (a->report->faults)
         return ATDB_OK;
     if (counted != a->report->records) {
-        snprintf(text, sizeof text,
-                 "the records were counted in as %" PRIu64 ", and they number %" PRIu64, counted,
-                 a->report->records);
+        snprintf(text, sizeof text, "the store holds %s, and its counts add up to %" PRIu64,
+                 atdb_phrase_count(a->report->records, "record").text, counted);
         return add_finding(a, text, err);
     }
     atdb_error doubt;

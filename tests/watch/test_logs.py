@@ -42,6 +42,17 @@ def test_each_event_is_one_object(start):
     assert 0 <= (datetime.now(timezone.utc) - when).total_seconds() < PATIENCE_S
 
 
+def test_one_of_a_thing_is_singular(start):
+    daemon = start(*SCRIPTED, "--log-format", "json")
+    daemon.store([result(gemm(9))])
+    daemon.await_job(daemon.tune(CRASH))
+    daemon.stop()
+    said = {line["event"]: line["message"] for line in events(daemon)}
+    assert said["imported"].startswith("imported 1 record:")
+    assert ": 1 problem for " in said["job_accepted"]
+    assert " 1 time during " in said["worker_restarted"]
+
+
 @pytest.mark.parametrize("form", ["text", "json"])
 @pytest.mark.parametrize("length", [0, 3000])
 def test_text_from_outside_stays_within_its_line(start, form, length):
