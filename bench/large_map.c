@@ -1,45 +1,20 @@
 /* Times a map of made-up records, in no order, into an empty daemon and out again, as a map and as
  * JSON Lines. Needs no GPU. The argument is the number of records; docs/maps.md has the method. */
-#include "formats/map_file.h"
 #include "problem/clock.h"
 #include "tests/support/atdb.h"
 #include "tests/support/check.h"
+#include "tests/support/proc.h"
 #include "tests/support/samples.h"
 
 #include <unistd.h>
 
 static long records = 1000000;
 
-static void write_map(const char *path)
+static atdb_bytes make_record(atdb_arena *arena, size_t index, const void *context)
 {
-    atdb_error err;
-    atdb_map_file map;
-    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
-    FILE *file = fopen(path, "we");
-    require(file);
-    assert_ok(atdb_map_write_begin(&map, file, &err));
-    for (long i = 0; i < records; i++, atdb_arena_reset(&arena)) {
-        const test_sample sample = {.problem = test_gemm(1 + i, 64, 64), .padding = 150};
-        assert_ok(atdb_map_write(&map, test_record(&arena, sample).bytes, &err));
-    }
-    assert_ok(atdb_map_write_end(&map, &err));
-    require(fclose(file) == 0);
-    atdb_arena_free(&arena);
-}
-
-/* Resident memory that no file backs: the heap and the stacks, but not the store's map. */
-static long anonymous_kib(pid_t pid)
-{
-    char line[128];
-    long kib = 0;
-    snprintf(line, sizeof line, "/proc/%d/status", (int)pid);
-    FILE *status = fopen(line, "re");
-    while (status && fgets(line, sizeof line, status))
-        if (strncmp(line, "RssAnon:", strlen("RssAnon:")) == 0)
-            kib = strtol(line + strlen("RssAnon:"), NULL, 10);
-    if (status)
-        fclose(status);
-    return kib;
+    (void)context;
+    const test_sample sample = {.problem = test_gemm(1 + (int64_t)index, 64, 64), .padding = 150};
+    return test_record(arena, sample).bytes;
 }
 
 static void measure(test_daemon *daemon, const char *command, const char *path, const char *format)
@@ -51,7 +26,7 @@ static void measure(test_daemon *daemon, const char *command, const char *path, 
     long peaks[ATDB_COUNT(pids)] = {0};
     for (; !test_has_exited(&process); usleep(5000)) {
         for (size_t i = 0; i < ATDB_COUNT(pids); i++) {
-            long kib = anonymous_kib(pids[i]);
+            long kib = test_heap_kib(pids[i]);
             peaks[i] = kib > peaks[i] ? kib : peaks[i];
         }
     }
@@ -65,7 +40,7 @@ static void go_round(void **state)
 {
     test_daemon *first = *state;
     atdb_path file = test_path(&first->folder, "records");
-    write_map(file.text);
+    test_write_map(fopen(file.text, "we"), (size_t)records, make_record, NULL);
     measure(first, "import", file.text, "atdb");
     measure(first, "export", file.text, "atdb");
     measure(first, "export", file.text, "json");

@@ -2,6 +2,7 @@
 
 #include "formats/map_file.h"
 #include "tests/support/check.h"
+#include "tests/support/samples.h"
 
 enum { MOST_MODELS = 4096, KEY_FIELD = 2, PROBLEM_FIELD = 2, PROBLEMS_FIELD = 5 };
 
@@ -90,19 +91,14 @@ atdb_record bench_record(atdb_arena *arena, size_t index)
     return record;
 }
 
+static atdb_bytes make_record(atdb_arena *arena, size_t index, const void *first)
+{
+    return bench_record(arena, *(const size_t *)first + index).bytes;
+}
+
 void bench_write_map(const char *path, size_t first, size_t count)
 {
-    atdb_error err;
-    atdb_map_file map;
-    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
-    FILE *file = fopen(path, "we");
-    require(file);
-    assert_ok(atdb_map_write_begin(&map, file, &err));
-    for (size_t i = first; i < first + count; i++, atdb_arena_reset(&arena))
-        assert_ok(atdb_map_write(&map, bench_record(&arena, i).bytes, &err));
-    assert_ok(atdb_map_write_end(&map, &err));
-    require(fclose(file) == 0);
-    atdb_arena_free(&arena);
+    test_write_map(fopen(path, "we"), count, make_record, &first);
 }
 
 static size_t *shuffled(size_t count)

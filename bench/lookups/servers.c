@@ -3,6 +3,7 @@
 #include "tests/support/atdb.h"
 #include "tests/support/check.h"
 #include "tests/support/http.h"
+#include "tests/support/proc.h"
 #include "tests/support/scripted.h"
 
 #include <glob.h>
@@ -107,25 +108,11 @@ bench_server bench_redis_start(bench_questions *questions)
     return server;
 }
 
-/* The number after `name` on the line that starts with it; UINT64_MAX if there is none. */
-static uint64_t number_in(const char *folder, const char *file, const char *name)
-{
-    char line[256];
-    uint64_t number = UINT64_MAX;
-    snprintf(line, sizeof line, "%s/%s", folder, file);
-    FILE *stream = fopen(line, "re");
-    while (stream && fgets(line, sizeof line, stream))
-        if (strncmp(line, name, strlen(name)) == 0)
-            number = strtoull(line + strlen(name), NULL, 10);
-    if (stream)
-        fclose(stream);
-    return number;
-}
-
 double bench_heap_mib(const bench_daemon *d)
 {
-    const char *folder = test_format(d->daemon, "/proc/%d", (int)d->server.pid);
-    return (double)number_in(folder, "status", "RssAnon:") / 1024;
+    const long kib = test_heap_kib(d->server.pid);
+    require(kib > 0);
+    return (double)kib / 1024;
 }
 
 uint64_t bench_http_disk_bytes(const bench_daemon *d, const char *counter)
@@ -136,10 +123,10 @@ uint64_t bench_http_disk_bytes(const bench_daemon *d, const char *counter)
     glob(test_format(d->daemon, "/proc/%d/task/*", (int)d->server.pid), 0, NULL, &threads);
     for (size_t i = 0; i < threads.gl_pathc; i++) {
         const char *folder = threads.gl_pathv[i];
-        if (number_in(folder, "comm", "http") == UINT64_MAX)
+        if (test_proc_number(folder, "comm", "http") == UINT64_MAX)
             continue;
-        require(number_in(folder, "io", counter) != UINT64_MAX);
-        bytes += number_in(folder, "io", counter);
+        require(test_proc_number(folder, "io", counter) != UINT64_MAX);
+        bytes += test_proc_number(folder, "io", counter);
         found++;
     }
     globfree(&threads);

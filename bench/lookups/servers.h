@@ -21,7 +21,7 @@ bench_server bench_redis_start(bench_questions *questions);
 test_process bench_import(const bench_daemon *d, const atdb_path *map);
 void bench_await(test_process *process);
 
-/* Resident memory that no file backs: the heap and the stacks, but not the store's map. */
+/* See test_heap_kib(). */
 double bench_heap_mib(const bench_daemon *d);
 
 /* A counter of /proc/PID/io, summed over the threads that serve HTTP. */

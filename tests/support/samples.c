@@ -95,23 +95,30 @@ atdb_record test_record(atdb_arena *arena, test_sample sample)
     return record;
 }
 
-atdb_bytes test_map(const test_sample *samples, size_t count)
+void test_write_map(FILE *file, size_t count, test_record_maker *make, const void *context)
 {
     atdb_error err;
     atdb_map_file map;
     atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
-    char *data = NULL;
-    size_t size = 0;
-    FILE *file = open_memstream(&data, &size);
     require(file);
     assert_ok(atdb_map_write_begin(&map, file, &err));
-    for (size_t i = 0; i < count; i++) {
-        assert_ok(atdb_map_write(&map, test_record(&arena, samples[i]).bytes, &err));
-        atdb_arena_reset(&arena);
-    }
+    for (size_t i = 0; i < count; i++, atdb_arena_reset(&arena))
+        assert_ok(atdb_map_write(&map, make(&arena, i, context), &err));
     assert_ok(atdb_map_write_end(&map, &err));
     require(fclose(file) == 0);
     atdb_arena_free(&arena);
+}
+
+static atdb_bytes make_sample(atdb_arena *arena, size_t index, const void *samples)
+{
+    return test_record(arena, ((const test_sample *)samples)[index]).bytes;
+}
+
+atdb_bytes test_map(const test_sample *samples, size_t count)
+{
+    char *data = NULL;
+    size_t size = 0;
+    test_write_map(open_memstream(&data, &size), count, make_sample, samples);
     return (atdb_bytes){(uint8_t *)data, size};
 }
 

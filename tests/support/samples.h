@@ -4,6 +4,8 @@
 
 #include "record/record.h"
 
+#include <stdio.h>
+
 #define TEST_DEVICE "Test GPU sm_9.0 80GiB 132SM"
 #define TEST_DEVICE_IN_URL "Test%20GPU%20sm_9.0%2080GiB%20132SM"
 #define TEST_VERSIONS ((atdb_versions){13, 130100, 91900})
@@ -33,6 +35,11 @@ typedef struct test_sample {
 } test_sample;
 
 atdb_record test_record(atdb_arena *arena, test_sample sample);
+
+/* Writes a map of `count` records and closes the file, which must have opened. `make` gives each
+ * record's bytes, from an arena that is then reset. */
+typedef atdb_bytes test_record_maker(atdb_arena *arena, size_t index, const void *context);
+void test_write_map(FILE *file, size_t count, test_record_maker *make, const void *context);
 
 /* A map file's bytes, the caller's to free(). */
 atdb_bytes test_map(const test_sample *samples, size_t count);
