@@ -1,5 +1,4 @@
-/* The queue as someone who watches it sees it: what each GPU is tuning, and how far jobs have got.
- */
+/* The queue as the dashboard sees it: what each GPU is tuning, and how far jobs have got. */
 #include "server/queue_internal.h"
 
 #include "problem/clock.h"

@@ -1,7 +1,6 @@
 /* The records of an import, on their way to becoming one map in the store's order with no key
  * twice. Merging in that order touches each page of the store once, and in any other nearly once
- * for each record. The records stay on disk; only their places are sorted, a bounded run at a time.
- */
+ * for each record. The records stay on disk; only their places are sorted, in bounded runs. */
 #ifndef ATDB_SERVER_STAGING_H
 #define ATDB_SERVER_STAGING_H
 

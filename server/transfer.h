@@ -37,8 +37,7 @@ typedef struct atdb_export_terms {
 
 /* Writes one snapshot; the caller sets the writing's file and choices. Damaged records are left out
  * and logged, so that the rest can be saved. ATDB_MISS if a filter or a peer's format leaves
- * nothing.
- */
+ * nothing. */
 atdb_status atdb_export(atdb_store *store, const atdb_export_terms *terms, atdb_writing *writing,
                         atdb_error *err);
 

@@ -18,8 +18,7 @@ static const char epoch_script[] =
     "redis.call('HSET', 'atdb:meta', 'epoch', epoch)\n"
     "return {epoch, 0}";
 
-/* A plan does not remove the deletion that it follows, which hosts that take no plans still need.
- */
+/* A plan leaves in place the deletion that it follows: hosts that take no plans still need it. */
 static const char publish_script[] =
     "local added = 0\n"
     "for i = 1, #ARGV, 5 do\n"

@@ -129,8 +129,7 @@ static atdb_status merge_all(atdb_txn *txn, void *context, atdb_error *err)
                           err);
 }
 
-/* A store at its cap still takes what the cap leaves free, so that bans and deletions get through.
- */
+/* A store at its cap still takes what does not count against it, such as bans and deletions. */
 static atdb_status commit(delivery *d, atdb_error *err)
 {
     atdb_fleet *fleet = d->duty->fleet;

@@ -46,8 +46,7 @@ typedef struct atdb_hit_terms {
 size_t atdb_hit_write(atdb_bytes record, const atdb_plain_key *key, const atdb_hit_terms *terms,
                       atdb_arena *scratch, uint8_t *out);
 
-/* Writes the rest of a LookupResponse, for an identifier that has been checked, and gives its size.
- */
+/* Writes the rest of a LookupResponse, for a checked identifier, and gives its size. */
 #define ATDB_TARGET_BYTES (ATDB_MAX_IDENTIFIER_BYTES + 32)
 size_t atdb_target_write(const char *device, atdb_versions versions, uint8_t *out);
 

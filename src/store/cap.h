@@ -1,8 +1,7 @@
 /* The cap on a store's size. A write that takes the records' pages past it first drops plans, the
  * longest unused first, and fails with ATDB_ERR_LIMIT if that is not enough. A dropped plan leaves
  * no tombstone, so a job can capture it again. Deletions, bans, aliases and state are never
- * refused.
- */
+ * refused. */
 #ifndef ATDB_STORE_CAP_H
 #define ATDB_STORE_CAP_H
 
@@ -11,8 +10,7 @@
 /* 0, as at first, is no cap. */
 void atdb_store_set_cap(atdb_store *store, uint64_t bytes);
 
-/* Notes that a plan was served. Waits for nothing, and is forgotten if too many notes are waiting.
- */
+/* Notes that a plan was served. Never waits, and is forgotten if too many notes are waiting. */
 void atdb_store_note_use(atdb_store *store, const char *device, const atdb_hash *hash);
 
 /* For an import, which must not stop halfway: it asks first whether records of that many bytes

@@ -1,7 +1,6 @@
 /* Surviving a file that changes under its map. A read past its end or from a failed disk is a
  * signal, and so is much that LMDB does with a damaged page. Within a guard either becomes an
- * error.
- */
+ * error. */
 #include "store/internal.h"
 
 #include <setjmp.h>

@@ -57,8 +57,7 @@ typedef atdb_status atdb_access_step(void *context, atdb_error *err);
 atdb_status atdb_store_guard(atdb_store *store, atdb_access_step *work, void *context,
                              atdb_error *err);
 
-/* Takes SIGBUS, SIGSEGV and LMDB's assertions. Any from outside a guard go where they went before.
- */
+/* Takes SIGBUS, SIGSEGV and LMDB's assertions. Outside a guard they go where they went before. */
 void atdb_store_guard_prepare(atdb_store *store);
 
 atdb_status atdb_store_check_mapped(const atdb_store *store, atdb_error *err);

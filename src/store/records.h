@@ -25,8 +25,7 @@ typedef struct atdb_copy {
     uint8_t data[4096];
 } atdb_copy;
 
-/* Whatever lies at each of at most ATDB_TREE_BATCH places in a snapshot. Quicker than one by one.
- */
+/* What lies at each of at most ATDB_TREE_BATCH places in a snapshot. Quicker than one by one. */
 atdb_status atdb_store_copy(atdb_txn *txn, const char *device, const atdb_place *places,
                             size_t count, atdb_copy *out, atdb_error *err);
 

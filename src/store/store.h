@@ -1,5 +1,5 @@
 /* The LMDB environment in one folder, and transactions on it. What they can read and write is in
- * records.h, census.h and state.h. Every function here is thread-safe.
+ * this folder's other headers. Every function here is thread-safe.
  *
  * Once a page is found damaged or cut off, the store has failed: every later read and write gives
  * ATDB_ERR_DAMAGED with that cause. A row that only fails its checksum harms no other. */

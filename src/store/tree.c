@@ -152,8 +152,7 @@ static void prefetch_nodes(const search *s, size_t first, size_t count, unsigned
 }
 
 /* Each search takes one step in turn, so that its next node has arrived by its next turn. One
- * that is alone looks further ahead instead, in the lower pages, which are too many to be cached.
- */
+ * that is alone looks further ahead instead, in the lower pages, which are too many to cache. */
 static atdb_status search_level(const atdb_tree *t, unsigned level, search *all, const search *end,
                                 atdb_error *err)
 {

@@ -1,7 +1,6 @@
 /* Reading one commit's B-trees from a map of data.mdb. LMDB follows whatever a page says, and finds
  * one key at a time; this checks each step, and overlaps the cache misses of several keys. A page
- * that is wrong gives ATDB_ERR_DAMAGED. An LMDB transaction must keep the pages from being reused.
- */
+ * that is wrong gives ATDB_ERR_DAMAGED. An LMDB transaction must keep the pages from reuse. */
 #ifndef ATDB_STORE_TREE_H
 #define ATDB_STORE_TREE_H
 
