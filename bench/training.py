@@ -80,11 +80,11 @@ def record(groups: list[list[str]], work: Path) -> bool:
     return all(reports)
 
 
-def start_pair(jobs: list[str], cache: str, work: Path) -> list[Run]:
+def start_pair(jobs: list[str], cache: str, stem: str) -> list[Run]:
     """A cold run has an empty CUDA cache, and the warm one after it has what that left."""
     step = [*STEP, *jobs, "--turns", str(1 + STEADY_TURNS)]
     return [
-        Run(f"{mode} {cache}", [*prefix, *step], work / f"{mode}-{jobs[0]}")
+        Run(f"{mode} {cache}", [*prefix, *step], Path(f"{stem}-{mode}"))
         for mode, prefix in (("stock", []), ("atdb", [*ATDB_RUN, "--"]))
     ]
 
@@ -125,7 +125,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         if "record" in stages:
             passed &= record(groups, Path(folder))
-        pairs = [(start_pair(jobs, c, Path(folder)), jobs) for jobs in groups for c in caches]
+        pairs = [
+            (start_pair(jobs, cache, f"{folder}/{nth}"), jobs)
+            for nth, jobs in enumerate(groups)
+            for cache in caches
+        ]
         if "tune" in stages:
             tune = ["atdb", "tune", "--misses", "--effort", options.effort]
             passed &= subprocess.call(tune, stdout=sys.stderr) == 0
