@@ -1,6 +1,6 @@
 /* Numbers with a unit, as flags take them. */
-#ifndef ATDB_FORMATS_QUANTITY_H
-#define ATDB_FORMATS_QUANTITY_H
+#ifndef ATDB_PROBLEM_QUANTITY_H
+#define ATDB_PROBLEM_QUANTITY_H
 
 #include "problem/error.h"
 
