@@ -30,6 +30,12 @@ cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor)
     return !steer || atdb_shadow_destroy(descriptor) ? real(descriptor) : CUDNN_STATUS_SUCCESS;
 }
 
+/* These are set before every launch, on a descriptor that has no shadow. */
+static bool is_of_a_launch(cudnnBackendAttributeName_t name)
+{
+    return name >= CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS && name <= CUDNN_ATTR_VARIANT_PACK_WORKSPACE;
+}
+
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType,
@@ -38,8 +44,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
     ATDB_INTERCEPT(cudnnBackendSetAttribute, MISSING);
     cudnnStatus_t status =
         real(descriptor, attributeName, attributeType, elementCount, arrayOfElements);
-    atdb_shadow *shadow =
-        steer && status == CUDNN_STATUS_SUCCESS ? atdb_shadow_find(descriptor) : NULL;
+    bool noted = steer && status == CUDNN_STATUS_SUCCESS && !is_of_a_launch(attributeName);
+    atdb_shadow *shadow = noted ? atdb_shadow_find(descriptor) : NULL;
     if (!shadow)
         return status;
     atdb_shadow_set(shadow,

@@ -8,15 +8,18 @@
 #include <string.h>
 
 typedef struct atdb_job_plan {
+    /* All that a launch reads, unless it fails. */
+    _Atomic(atdb_descriptor) current;
+    atdb_descriptor restored;
+    atdb_outcome outcome;
+    atomic_bool unsaved;
+    const atdb_problem *problem; /* NULL if we do not model it */
+
     atdb_engine_item item;
     unsigned offered;
-    atdb_offer *offer;    /* of a convolution that we model */
-    atdb_outcome outcome; /* of each launch */
+    atdb_offer *offer; /* of a convolution that we model */
     size_t workspace_bytes;
-    _Atomic(atdb_descriptor) current;
-    atomic_bool unsaved;
     pthread_mutex_t repair;
-    atdb_descriptor restored;
     atdb_plan substitute; /* the library's default, once what we offered has failed */
 } job_plan;
 
@@ -129,6 +132,8 @@ cudnnStatus_t atdb_job_plan_finalise(atdb_shadow *shadow)
         return CUDNN_STATUS_NOT_SUPPORTED;
     if (plan->offer)
         plan->outcome = plan->offer->memo.outcome;
+    if (plan->offer && plan->offer->memo.key.problem.kind)
+        plan->problem = &plan->offer->memo.key.problem;
     if (plan->offer && plan->offer->count && !plan->offered)
         plan->outcome =
             atdb_fell_back(plan->outcome, plan->offer->refused ? ATDB_FALLBACK_REFUSED
@@ -207,8 +212,7 @@ cudnnStatus_t atdb_job_plan_launch(atdb_shadow *shadow, const atdb_plan_launch *
     if (used == shadow->descriptor && plan->unsaved && atomic_exchange(&plan->unsaved, false))
         save(shadow);
     bool ours = used == shadow->descriptor || used == plan->restored;
-    atdb_session_count(
-        ours ? plan->outcome : atdb_fell_back(plan->outcome, ATDB_FALLBACK_REFUSED),
-        plan->offer && plan->offer->memo.key.problem.kind ? &plan->offer->memo.key.problem : NULL);
+    atdb_session_count(ours ? plan->outcome : atdb_fell_back(plan->outcome, ATDB_FALLBACK_REFUSED),
+                       plan->problem);
     return status;
 }

@@ -23,7 +23,11 @@ typedef struct atdb_shadow_attribute {
 /* cuDNN lets one thread at a time fill in a descriptor, and a finalised one does not change. What
  * does change afterwards is atomic. */
 struct atdb_shadow {
+    /* A launch reads only these three, so they share a cache line. */
     atdb_descriptor descriptor;
+    atdb_shadow *next;          /* in its bucket */
+    struct atdb_job_plan *plan; /* of a plan; see preload/plans.h */
+
     cudnnBackendDescriptorType_t type;
     atomic_uint holders;
     atomic_bool destroyed; /* by the job */
@@ -32,7 +36,6 @@ struct atdb_shadow {
     cudnnHandle_t handle;
     atdb_shadow_attribute *attributes; /* sorted by name */
     size_t count;
-    atdb_shadow *next; /* in its bucket */
 
     /* Of a graph: the place in our answer of the first plan that was built, plus one, and its
      * needs. */
@@ -44,8 +47,6 @@ struct atdb_shadow {
      */
     atdb_shadow *source;
     unsigned offered;
-
-    struct atdb_job_plan *plan; /* of a plan; see preload/plans.h */
 };
 
 void atdb_shadow_create(atdb_descriptor descriptor, cudnnBackendDescriptorType_t type);
