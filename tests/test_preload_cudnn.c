@@ -69,12 +69,12 @@ static void test_job_that_would_accept_no_candidate_gets_the_librarys_list(void 
     test_assert_summary(&ran, "{'fallbacks_by_reason':{'outside_limits':1}}");
 }
 
-/* Engine 5 has no note by which the job could drop it. */
-static void test_winner_that_gains_only_microseconds_leaves_the_librarys_pick(void **state)
-{
 #define BEATING(time)                                                                              \
     "{'candidates':[" ENGINE(5, 50000, "") "," ENGINE(6, time, "") "],'defaultPick':" ENGINE(      \
         6, time, "") "}"
+
+static void test_winner_that_gains_only_microseconds_leaves_the_librarys_pick(void **state)
+{
     test_job_store(*state, FLOATS(8), BEATING(54000));
     test_job_store(*state, FLOATS(9), BEATING(56000));
     test_ran ran = RUN_JOB(STEPS(CONV " n=8 type=fp32"), FLAGS("--strict"));
@@ -83,6 +83,23 @@ static void test_winner_that_gains_only_microseconds_leaves_the_librarys_pick(vo
     test_assert_logged(&ran, 1, "execute engine=5");
 }
 
+static void test_the_digest_follows_a_time_that_changes_what_runs(void **state)
+{
+    const char *const results[] = {BEATING(53000), BEATING(54000), BEATING(56000)};
+    const char *digests[ATDB_COUNT(results)];
+    for (size_t i = 0; i < ATDB_COUNT(results); i++) {
+        void *daemon = test_job_daemon(NULL);
+        test_job_store(daemon, FLOATS(8), results[i]);
+        const test_ran ran = test_job_run(daemon, (test_job){STEPS(CONV " n=8 type=fp32")});
+        assert_contains(ran.err, "\"digest\"");
+        digests[i] = test_format(*state, "%.27s", strstr(ran.err, "\"digest\""));
+        test_daemon_teardown(&daemon);
+    }
+    assert_string_equal(digests[0], digests[1]);
+    assert_string_not_equal(digests[1], digests[2]);
+}
+
+/* Engine 5 has no note by which the job could drop it. */
 static void test_engine_that_only_we_found_nondeterministic_is_not_offered(void **state)
 {
     test_job_store(*state, FLOATS(5),
@@ -288,9 +305,9 @@ int main(void)
         cmocka_unit_test(test_job_gets_the_best_configuration_that_it_accepts),
         cmocka_unit_test(test_job_that_would_accept_no_candidate_gets_the_librarys_list),
         cmocka_unit_test(test_winner_that_gains_only_microseconds_leaves_the_librarys_pick),
+        cmocka_unit_test(test_the_digest_follows_a_time_that_changes_what_runs),
         cmocka_unit_test(test_engine_that_only_we_found_nondeterministic_is_not_offered),
         cmocka_unit_test(test_engine_that_cudnn_will_not_build_gives_way_to_the_librarys_list),
-
         cmocka_unit_test(test_engine_refused_at_launch_gives_way_to_the_default),
         cmocka_unit_test(test_convolution_with_anything_else_set_is_not_steered),
         cmocka_unit_test(test_plans_are_saved_and_restored),

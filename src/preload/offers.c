@@ -7,10 +7,6 @@
 /* A job may lack room for a workspace larger than this, so a smaller alternative stays open. */
 #define LARGE_WORKSPACE_BYTES ((size_t)32 << 20)
 
-/* Engines differ by microseconds in the host's time for a launch, which the tuner does not count
- * and the heuristic's pick tends to keep low. A smaller gain can slow a job that its host holds
- * back. */
-#define LEAST_GAIN_NS 5000
 #define DROPPABLE (ATDB_NOTE_NONDETERMINISTIC | ATDB_NOTE_TENSOR_CORE)
 
 static atdb_offer too_many = {
@@ -33,16 +29,16 @@ static bool admits_its_notes(const atdb_shadow *graph, const atdb_candidate *can
     return !(candidate->notes & ATDB_NOTES_LOSSY & ~declared);
 }
 
-/* The bit of the first that fits, or of the library's pick if that is nearly as fast. */
+/* The bit of the first that fits, passing over any that does not pay beside the library's pick. */
 static uint32_t first_worth_having(const atdb_ipc_reply *reply, uint32_t fit)
 {
-    const uint64_t best_ns = fit ? reply->candidates[__builtin_ctz(fit)].time_ns : 0;
-    for (uint32_t left = fit; left; left &= left - 1) {
-        const atdb_candidate *candidate = &reply->candidates[__builtin_ctz(left)];
-        if (reply->has_default &&
-            atdb_recipe_equal(&candidate->recipe, &reply->default_pick.recipe) &&
-            candidate->time_ns < best_ns + LEAST_GAIN_NS)
-            return left & (~left + 1);
+    uint32_t paying = 0;
+    for (uint32_t left = fit; left && reply->has_default; left &= left - 1) {
+        const int i = __builtin_ctz(left);
+        const atdb_candidate *candidate = &reply->candidates[i];
+        if (atdb_recipe_equal(&candidate->recipe, &reply->default_pick.recipe))
+            return 1U << __builtin_ctz(paying | 1U << i);
+        paying |= (uint32_t)atdb_candidate_pays(candidate, &reply->default_pick) << i;
     }
     return fit & (~fit + 1);
 }

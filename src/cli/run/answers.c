@@ -115,10 +115,12 @@ atdb_status atdb_asked_reply(const atdb_asked *asked, atdb_arena *arena, atdb_ip
     return ATDB_OK;
 }
 
-static void digest_candidate(struct sha256_ctx *digest, const atdb_candidate *candidate)
+static void digest_candidate(struct sha256_ctx *digest, const atdb_candidate *candidate,
+                             const atdb_ipc_reply *reply)
 {
     const uint64_t facts[] = {candidate->notes, candidate->workspace_bytes,
-                              candidate->scratch_bytes, candidate->library_pick};
+                              candidate->scratch_bytes, candidate->library_pick,
+                              atdb_candidate_pays(candidate, &reply->default_pick)};
     sha256_update(digest, sizeof candidate->recipe, (const uint8_t *)&candidate->recipe);
     sha256_update(digest, sizeof facts, (const uint8_t *)facts);
 }
@@ -133,9 +135,9 @@ static atdb_hash digest_one(const atdb_asked *asked, atdb_arena *arena)
     sha256_update(&digest, sizeof asked->hash, asked->hash.bytes);
     sha256_update(&digest, strlen(asked->device) + 1, (const uint8_t *)asked->device);
     for (uint32_t i = 0; i < reply.count; i++)
-        digest_candidate(&digest, &reply.candidates[i]);
+        digest_candidate(&digest, &reply.candidates[i], &reply);
     if (reply.has_default)
-        digest_candidate(&digest, &reply.default_pick);
+        digest_candidate(&digest, &reply.default_pick, &reply);
     sha256_digest(&digest, sizeof hash.bytes, hash.bytes);
     return hash;
 }

@@ -59,7 +59,8 @@ bool atdb_asked_wants_tuning(const atdb_asked *asked);
 atdb_status atdb_asked_reply(const atdb_asked *asked, atdb_arena *arena, atdb_ipc_reply *reply,
                              atdb_bytes *plan, atdb_error *err);
 
-/* Of each problem and what would run for it; times, plans and the order of asking play no part. */
+/* Of each problem and what would run for it. Plans and the order of asking play no part, and times
+ * only where they decide that. */
 atdb_hash atdb_answers_digest(const atdb_answers *answers);
 
 #endif
