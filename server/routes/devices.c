@@ -1,6 +1,7 @@
 /* GET /v1/devices: the store's census and the daemon's own GPUs, as one list. */
 #include "server/routes.h"
 
+#include "problem/peer.h"
 #include "store/view.h"
 
 #include <string.h>

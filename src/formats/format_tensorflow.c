@@ -6,6 +6,7 @@
  * the file, LAST_PART). So is a map that is there but empty. */
 #include "formats/foreign.h"
 
+#include "problem/peer.h"
 #include "record/tensorflow.h"
 
 #include <stdlib.h>

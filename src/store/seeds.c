@@ -1,5 +1,6 @@
 #include "store/seeds.h"
 
+#include "problem/peer.h"
 #include "store/census.h"
 
 #include <math.h>

@@ -5,6 +5,7 @@
 #include "formats/tunableop/names.h"
 #include "formats/tunableop/rows.h"
 #include "formats/tunableop/winners.h"
+#include "problem/peer.h"
 
 #include <stdlib.h>
 #include <string.h>

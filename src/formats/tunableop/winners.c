@@ -3,6 +3,7 @@
 #include "formats/tunableop/names.h"
 #include "formats/tunableop/rows.h"
 #include "problem/names.h"
+#include "problem/peer.h"
 
 #include <stdlib.h>
 #include <string.h>
