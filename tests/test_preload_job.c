@@ -143,6 +143,20 @@ static void test_ranks_agree_while_tuning_goes_on(void **state)
     test_assert_summary(&ran, "{'hits':2,'misses':0}");
 }
 
+static void test_child_left_in_the_background_is_steered_from_its_first_call(void **state)
+{
+    const gate start = new_gate(state);
+    const gate end = new_gate(state);
+    test_ran ran = RUN_JOB(STEPS(start.wait, GEMM, end.arrive),
+                           .launcher = TEST_LIST("sh", "-c", "\"$@\" >/dev/null 2>&1 &", "sh"));
+    usleep(300000); /* long enough for a helper with nobody to wait for to leave */
+    test_write_text(start.opened, "");
+    await_arrival(&end);
+    char *log = test_read_file(ran.log_path, NULL);
+    assert_int_equal(test_standin_count(log, "matmul algo=71"), 1);
+    free(log);
+}
+
 static void test_disabled_job_is_untouched(void **state)
 {
     test_ran ran = test_job_assert_untouched(
@@ -406,6 +420,7 @@ int main(void)
         cmocka_unit_test(test_forked_and_started_children_are_steered),
         cmocka_unit_test(test_ranks_agree_while_tuning_goes_on),
         cmocka_unit_test(test_first_calls_may_come_during_a_capture),
+        cmocka_unit_test(test_child_left_in_the_background_is_steered_from_its_first_call),
         cmocka_unit_test(test_disabled_job_is_untouched),
         cmocka_unit_test(test_recording_replays_with_no_daemon_and_strictly),
         cmocka_unit_test(test_strict_fails_on_any_miss_or_fallback),

@@ -17,7 +17,8 @@
 enum {
     SUMMARY_WAIT_MS = 1500, /* for the daemon, while a process waits to exit */
     LAST_WAIT_MS = 15000,   /* after that, when nobody does */
-    WATCH_MS = 50
+    WATCH_MS = 50,
+    LINGER_MS = 500
 };
 
 /* There is one helper in a process. */
@@ -109,19 +110,6 @@ static void accept_all(const atdb_run *run)
         usleep(WATCH_MS * 1000);
 }
 
-bool atdb_process_has_ended(pid_t pid)
-{
-    char text[512];
-    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
-    FILE *file = fopen(text, "re");
-    if (!file)
-        return kill(pid, 0) != 0;
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
-    const char *after_name = strrchr(text, ')');
-    return !after_name || strncmp(after_name, ") Z", 3) == 0;
-}
-
 static void serve_while_leader_runs(const atdb_run *run)
 {
     struct pollfd fds[] = {{run->listener, POLLIN, 0}, {run->leader_fd, POLLIN, 0}};
@@ -130,11 +118,25 @@ static void serve_while_leader_runs(const atdb_run *run)
             accept_all(run);
 }
 
-/* Ranks may outlive a leader that was killed, and must go on getting the same answers. */
+/* Ranks may outlive their leader, and must go on getting the same answers. One that a script left
+ * in the background may not have connected yet. It may also never use the GPU, so it does not keep
+ * the daemon from tuning. A process can hide from one search as it execs, so it takes two. */
 static void serve_stragglers(const atdb_run *run)
 {
-    for (accept_all(run); helper.connections; accept_all(run))
-        poll(&(struct pollfd){run->listener, POLLIN, 0}, 1, WATCH_MS);
+    pid_t unconnected = 0;
+    bool told = false;
+    for (unsigned vain_searches = 0;;) {
+        accept_all(run);
+        const bool connected = helper.connections > 0;
+        if (!connected && !told)
+            (void)atdb_courier_flush(run->courier, true, 0);
+        told |= !connected;
+        unconnected = connected ? 0 : atdb_run_find_process(run, unconnected);
+        vain_searches = connected || unconnected ? 0 : vain_searches + 1;
+        if (vain_searches == 2)
+            return;
+        poll(&(struct pollfd){run->listener, POLLIN, 0}, 1, unconnected ? LINGER_MS : WATCH_MS);
+    }
 }
 
 /* A scheduler signals all of a job's processes, and the job may then still save a checkpoint. */

@@ -39,8 +39,13 @@ bool atdb_run_join(const atdb_cli *cli);
 /* helper.c: serves the job's processes until the last has gone. */
 _Noreturn void atdb_run_help(atdb_run *run);
 
-/* A zombie has ended too: its parent may be waiting for our end of a pipe before it reaps. */
+/* processes.c: a zombie has ended too, since its parent may be waiting for our end of a pipe before
+ * it reaps. */
 bool atdb_process_has_ended(pid_t pid);
+
+/* Some process besides the leader that has the run's socket in its environment, or 0. `likely` is
+ * tried first, unless it is 0. */
+pid_t atdb_run_find_process(const atdb_run *run, pid_t likely);
 
 /* jax.c: sets the environment so that any JAX in the job loads and saves its autotuning results,
  * or else leaves JAX as it is. */

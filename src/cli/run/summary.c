@@ -201,6 +201,15 @@ static void print_json(const atdb_run *run, const tally *t, const atdb_path *com
     json_decref(line.object);
 }
 
+static void print_nothing_steered(const atdb_run *run)
+{
+    if (atdb_run_had_jax(run)) /* which has spoken for itself */
+        return;
+    atdb_say(stderr, "atdb: the job made no cuBLAS or cuDNN call that could be steered%s",
+             atdb_run_find_process(run, 0) ? " so far; what it left running stays steered"
+                                           : "; if it sets LD_PRELOAD, it must keep what is there");
+}
+
 void atdb_run_summarise(atdb_run *run, const atdb_deliveries *deliveries)
 {
     tally t = {0};
@@ -209,8 +218,7 @@ void atdb_run_summarise(atdb_run *run, const atdb_deliveries *deliveries)
     if (run->cli->given[ATDB_OPT_JSON]) {
         print_json(run, &t, &command);
     } else if (!run->answers.count && !t.fallbacks) {
-        if (!atdb_run_had_jax(run)) /* which has spoken for itself */
-            atdb_say(stderr, "atdb: the job made no cuBLAS or cuDNN call that could be steered");
+        print_nothing_steered(run);
     } else {
         print_totals(&t);
         print_fallbacks(run);
