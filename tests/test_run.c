@@ -285,6 +285,27 @@ static void test_the_digest_follows_the_kernel_and_not_its_time(void **state)
     assert_string_not_equal(digests[1], digests[2]);
 }
 
+static void test_a_map_for_another_gpu_or_version_says_so(void **state)
+{
+    const struct {
+        test_sample sample;
+        atdb_miss miss;
+    } cases[] = {{{.device = "Other GPU sm_9.0 80GiB 132SM"}, ATDB_MISS_UNKNOWN_DEVICE},
+                 {{.versions = {.cublaslt = 130000}}, ATDB_MISS_OTHER_VERSION},
+                 {{.time_ns = 100}, ATDB_MISS_NOT_TUNED}};
+    const char *path = file_named(state, "other.atdb");
+    for (size_t i = 0; i < ATDB_COUNT(cases); i++) {
+        atdb_bytes map = test_map(&cases[i].sample, 1);
+        test_write_file(path, map.data, map.size);
+        free((void *)map.data);
+        test_asker job = START("--map", path);
+        assert_int_equal(test_rank_look_up(&job.rank, test_gemm(7, 64, 64), 1).miss, cases[i].miss);
+        test_asker_finish(&job);
+    }
+    assert_contains(ATDB(1, "run", "--map", path, "--record", path, "true").err,
+                    "is also the map to run from");
+}
+
 static void test_a_bad_map_or_destination_is_an_error_before_the_job(void **state)
 {
     const char *cut = file_named(state, "cut.atdb");
@@ -320,6 +341,7 @@ int main(void)
         RUN_TEST(test_a_process_that_exits_under_a_script_leaves_all_saved),
         RUN_TEST(test_bans_and_aliases_hold_alike_in_a_daemon_and_in_its_map),
         RUN_TEST(test_the_digest_follows_the_kernel_and_not_its_time),
+        RUN_TEST(test_a_map_for_another_gpu_or_version_says_so),
         RUN_TEST(test_a_bad_map_or_destination_is_an_error_before_the_job),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

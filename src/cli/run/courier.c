@@ -157,7 +157,7 @@ atdb_status atdb_courier_record(atdb_courier *c, atdb_error *err)
     pthread_mutex_lock(&c->recording);
     unsigned changes = c->run->answers.changes;
     if (c->run->record_path && (!c->has_recorded || changes != c->recorded_changes)) {
-        status = atdb_frozen_save(&c->run->answers, c->run->record_path, err);
+        status = atdb_recording_save(&c->run->answers, c->run->record_path, err);
         c->has_recorded = status == ATDB_OK;
         c->recorded_changes = changes;
     }

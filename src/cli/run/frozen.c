@@ -1,16 +1,12 @@
 #include "cli/run/frozen.h"
 
-#include "cli/spool.h"
 #include "formats/map_file.h"
-#include "problem/paths.h"
 #include "record/ban.h"
 
 #include <errno.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define MAX_MAP_BYTES ((size_t)4 << 30)
 
@@ -35,6 +31,45 @@ static filed *find(const atdb_frozen *map, const char *device, const atdb_key *k
     return found ? *found : NULL;
 }
 
+/* Versions that stand for all others. */
+static const atdb_versions any_version = {0}, any_cudnn = {.cudnn = 1};
+
+static filed scope_of(const char *device, atdb_versions versions)
+{
+    filed scope = {.device = device};
+    memcpy(scope.hash.bytes, &versions, sizeof versions);
+    return scope;
+}
+
+static bool has_scope(const atdb_frozen *map, const char *device, atdb_versions versions)
+{
+    const filed scope = scope_of(device, versions);
+    return tfind(&scope, &map->scopes, compare) != NULL;
+}
+
+static atdb_versions without_cudnn(atdb_versions versions)
+{
+    versions.cudnn = 0;
+    return versions;
+}
+
+static bool add_scopes(atdb_frozen *map, const char *device, atdb_versions versions)
+{
+    const atdb_versions all[] = {any_version, versions.cudnn ? any_cudnn : any_version,
+                                 without_cudnn(versions), versions};
+    for (size_t i = 0; i < ATDB_COUNT(all); i++) {
+        if (has_scope(map, device, all[i]))
+            continue;
+        filed *scope = atdb_arena_alloc(&map->arena, 1, sizeof *scope);
+        if (!scope)
+            return false;
+        *scope = scope_of(device, all[i]);
+        if (!tsearch(scope, &map->scopes, compare))
+            return false;
+    }
+    return true;
+}
+
 static filed *add_place(atdb_frozen *map, const atdb_record *record)
 {
     filed *e = atdb_arena_alloc(&map->arena, 1, sizeof *e);
@@ -46,6 +81,8 @@ static filed *add_place(atdb_frozen *map, const atdb_record *record)
         map->bans = e;
         map->ban_count++;
     }
+    if (record->key.kind <= ATDB_KIND_PLAN && !add_scopes(map, e->device, record->key.versions))
+        return NULL;
     return tsearch(e, &map->index, compare) ? e : NULL;
 }
 
@@ -101,8 +138,9 @@ static void leave_to_arena(void *unused)
 void atdb_frozen_free(atdb_frozen *map)
 {
     tdestroy(map->index, leave_to_arena);
+    tdestroy(map->scopes, leave_to_arena);
     atdb_arena_free(&map->arena);
-    map->index = NULL;
+    map->index = map->scopes = NULL;
 }
 
 /* `*out` is NULL if there is no such record, or it is a deletion. */
@@ -161,68 +199,15 @@ atdb_status atdb_frozen_find(const atdb_frozen *map, atdb_arena *arena, const ch
     return *out ? apply_bans(map, arena, device, other, *out, err) : ATDB_MISS;
 }
 
-static bool holds_something_else(const char *path)
+atdb_miss atdb_frozen_explain(const atdb_frozen *map, atdb_arena *arena, const char *device,
+                              const atdb_key *key)
 {
-    uint8_t start[ATDB_MAP_MAGIC_BYTES];
-    FILE *file = fopen(path, "re");
-    size_t size = file ? fread(start, 1, sizeof start, file) : 0;
-    if (file)
-        fclose(file);
-    return size && !atdb_map_detect((atdb_bytes){start, size});
-}
-
-atdb_status atdb_frozen_check_destination(const char *path, atdb_error *err)
-{
-    struct stat info;
-    bool exists = stat(path, &info) == 0;
-    if (strcmp(path, "-") == 0 || (exists && !S_ISREG(info.st_mode)))
-        return atdb_fail(err, ATDB_ERR_INVALID, "%s is not a regular file", path);
-    if (exists && holds_something_else(path))
-        return atdb_fail(err, ATDB_ERR_INVALID,
-                         "%s is not a map, so a recording will not replace it", path);
-    const char *slash = strrchr(path, '/');
-    atdb_path folder;
-    ATDB_TRY(atdb_path_format(&folder, err, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path));
-    if (access(folder.text, W_OK | X_OK) != 0 || (exists && access(path, W_OK) != 0))
-        return atdb_fail(err, ATDB_ERR_IO, "%s: %s", path, strerror(errno));
-    return ATDB_OK;
-}
-
-static atdb_status write_entries(FILE *file, const void *context, atdb_error *err)
-{
-    atdb_map_file writer;
-    ATDB_TRY(atdb_map_write_begin(&writer, file, err));
-    for (const filed *e = context; e->device; e++)
-        ATDB_TRY(atdb_map_write(&writer, e->bytes, err));
-    return atdb_map_write_end(&writer, err);
-}
-
-atdb_status atdb_frozen_save(const atdb_answers *answers, const char *path, atdb_error *err)
-{
-    size_t slots = answers->count;
-    size_t count = 0;
-    struct stat info;
-    if (!slots && stat(path, &info) == 0 && info.st_size)
-        return ATDB_OK;
-    filed *entries = calloc(slots + 1, sizeof *entries);
-    if (!entries)
-        return atdb_fail_nomem(err);
-    for (size_t slot = 0; slot < slots; slot++) {
-        const atdb_asked *asked = answers->slots[slot];
-        if (asked->has_captured)
-            entries[count++] = (filed){asked->hash, asked->device, asked->captured, NULL};
-        else if (asked->settled && asked->record.size)
-            entries[count++] = (filed){asked->hash, asked->device, asked->record, NULL};
-    }
-    qsort(entries, count, sizeof *entries, compare);
-    FILE *spool = NULL;
-    atdb_status status = atdb_spool_open_in_memory(&spool, err);
-    if (status == ATDB_OK)
-        status = write_entries(spool, entries, err);
-    if (status == ATDB_OK)
-        status = atdb_spool_publish(spool, path, err);
-    if (spool)
-        fclose(spool);
-    free(entries);
-    return status;
+    if (!has_scope(map, device, any_version))
+        (void)follow_alias(map, arena, device, &device, NULL);
+    if (!has_scope(map, device, any_version))
+        return map->scopes ? ATDB_MISS_UNKNOWN_DEVICE : ATDB_MISS_NOT_TUNED;
+    const bool has_cudnn = has_scope(map, device, any_cudnn);
+    return has_scope(map, device, has_cudnn ? key->versions : without_cudnn(key->versions))
+               ? ATDB_MISS_NOT_TUNED
+               : ATDB_MISS_OTHER_VERSION;
 }

@@ -1,4 +1,4 @@
-/* Frozen maps: the one that --map runs from, and the one that --record writes. */
+/* The frozen map that --map runs from. */
 #ifndef ATDB_CLI_RUN_FROZEN_H
 #define ATDB_CLI_RUN_FROZEN_H
 
@@ -8,6 +8,7 @@
 typedef struct atdb_frozen {
     atdb_arena arena;
     void *index;        /* tsearch() */
+    void *scopes;       /* the same, of the devices and versions that it has answers for */
     struct filed *bans; /* those of its records that are of that kind */
     size_t ban_count;
 } atdb_frozen;
@@ -21,11 +22,8 @@ void atdb_frozen_free(atdb_frozen *map);
 atdb_status atdb_frozen_find(const atdb_frozen *map, atdb_arena *arena, const char *device,
                              const atdb_key *key, Atdb__Record **out, atdb_error *err);
 
-/* Whether a map could be saved there, as far as can be told without touching it. */
-atdb_status atdb_frozen_check_destination(const char *path, atdb_error *err);
-
-/* Replaces the file with the results and plans that the job has used. Equal ones make equal files.
- * A job that has asked for nothing, as one that failed to start, leaves an earlier recording be. */
-atdb_status atdb_frozen_save(const atdb_answers *answers, const char *path, atdb_error *err);
+/* Why there is no record: the map is for another GPU or other versions, or only lacks this one. */
+atdb_miss atdb_frozen_explain(const atdb_frozen *map, atdb_arena *arena, const char *device,
+                              const atdb_key *key);
 
 #endif

@@ -41,7 +41,7 @@ static atdb_miss fetch(atdb_run *run, atdb_arena *arena, const char *device, con
     if (!run->has_map)
         return atdb_link_look_up(&run->link, arena, device, key, out);
     atdb_status status = atdb_frozen_find(&run->map, arena, device, key, out, NULL);
-    return status == ATDB_OK ? ATDB_HIT : ATDB_MISS_NOT_TUNED;
+    return status == ATDB_OK ? ATDB_HIT : atdb_frozen_explain(&run->map, arena, device, key);
 }
 
 /* Sealing checks a plan against its checksum. The record goes under the job's own device, which an

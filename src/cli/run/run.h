@@ -5,6 +5,7 @@
 
 #include "cli/run/frozen.h"
 #include "cli/run/link.h"
+#include "cli/run/recording.h"
 
 /* What came of taking misses and plans to the daemon. An error's status is ATDB_OK if all is well.
  */

@@ -1,0 +1,96 @@
+#include "cli/run/recording.h"
+
+#include "cli/spool.h"
+#include "formats/map_file.h"
+#include "problem/paths.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool holds_something_else(const char *path)
+{
+    uint8_t start[ATDB_MAP_MAGIC_BYTES];
+    FILE *file = fopen(path, "re");
+    size_t size = file ? fread(start, 1, sizeof start, file) : 0;
+    if (file)
+        fclose(file);
+    return size && !atdb_map_detect((atdb_bytes){start, size});
+}
+
+atdb_status atdb_recording_check(const char *path, const char *source, atdb_error *err)
+{
+    struct stat info;
+    struct stat source_info;
+    bool exists = stat(path, &info) == 0;
+    if (strcmp(path, "-") == 0 || (exists && !S_ISREG(info.st_mode)))
+        return atdb_fail(err, ATDB_ERR_INVALID, "%s is not a regular file", path);
+    if (exists && holds_something_else(path))
+        return atdb_fail(err, ATDB_ERR_INVALID,
+                         "%s is not a map, so a recording will not replace it", path);
+    if (exists && source && stat(source, &source_info) == 0 && source_info.st_dev == info.st_dev &&
+        source_info.st_ino == info.st_ino)
+        return atdb_fail(
+            err, ATDB_ERR_INVALID,
+            "%s is also the map to run from, and would lose all that the job does not use", path);
+    const char *slash = strrchr(path, '/');
+    atdb_path folder;
+    ATDB_TRY(atdb_path_format(&folder, err, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path));
+    if (access(folder.text, W_OK | X_OK) != 0 || (exists && access(path, W_OK) != 0))
+        return atdb_fail(err, ATDB_ERR_IO, "%s: %s", path, strerror(errno));
+    return ATDB_OK;
+}
+
+/* Empty if there is none yet. */
+static atdb_bytes record_of(const atdb_asked *asked)
+{
+    if (asked->has_captured)
+        return asked->captured;
+    return asked->settled ? asked->record : (atdb_bytes){0};
+}
+
+static int in_map_order(const void *left, const void *right)
+{
+    const atdb_asked *a = *(const atdb_asked *const *)left;
+    const atdb_asked *b = *(const atdb_asked *const *)right;
+    int order = strcmp(a->device, b->device);
+    return order ? order : memcmp(&a->hash, &b->hash, sizeof a->hash);
+}
+
+/* `answers` ends with a NULL. */
+static atdb_status write_all(FILE *file, const atdb_asked *const *answers, atdb_error *err)
+{
+    atdb_map_file writer;
+    ATDB_TRY(atdb_map_write_begin(&writer, file, err));
+    for (; *answers; answers++)
+        ATDB_TRY(atdb_map_write(&writer, record_of(*answers), err));
+    return atdb_map_write_end(&writer, err);
+}
+
+atdb_status atdb_recording_save(const atdb_answers *answers, const char *path, atdb_error *err)
+{
+    size_t slots = answers->count;
+    size_t count = 0;
+    struct stat info;
+    if (!slots && stat(path, &info) == 0 && info.st_size)
+        return ATDB_OK;
+    const atdb_asked **used = calloc(slots + 1, sizeof(atdb_asked *));
+    if (!used)
+        return atdb_fail_nomem(err);
+    for (size_t slot = 0; slot < slots; slot++)
+        if (record_of(answers->slots[slot]).size)
+            used[count++] = answers->slots[slot];
+    qsort(used, count, sizeof(atdb_asked *), in_map_order);
+    FILE *spool = NULL;
+    atdb_status status = atdb_spool_open_in_memory(&spool, err);
+    if (status == ATDB_OK)
+        status = write_all(spool, used, err);
+    if (status == ATDB_OK)
+        status = atdb_spool_publish(spool, path, err);
+    if (spool)
+        fclose(spool);
+    free(used);
+    return status;
+}
