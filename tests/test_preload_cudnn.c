@@ -91,8 +91,7 @@ static void test_the_digest_follows_a_time_that_changes_what_runs(void **state)
         void *daemon = test_job_daemon(NULL);
         test_job_store(daemon, FLOATS(8), results[i]);
         const test_ran ran = test_job_run(daemon, (test_job){STEPS(CONV " n=8 type=fp32")});
-        assert_contains(ran.err, "\"digest\"");
-        digests[i] = test_format(*state, "%.27s", strstr(ran.err, "\"digest\""));
+        digests[i] = test_format(*state, "%s", test_job_digest(&ran));
         test_daemon_teardown(&daemon);
     }
     assert_string_equal(digests[0], digests[1]);

@@ -166,12 +166,6 @@ static void test_disabled_job_is_untouched(void **state)
         *state, (test_job){STEPS(ALL), .launcher = TEST_LIST("env", "ATDB_DISABLE=1")});
 }
 
-static const char *digest_of(const test_ran *ran)
-{
-    assert_contains(ran->err, "\"digest\"");
-    return test_format(ran->daemon, "%.27s", strstr(ran->err, "\"digest\""));
-}
-
 static void test_recording_replays_with_no_daemon_and_strictly(void **state)
 {
     const char *map = file_named(state, "job.atdb");
@@ -180,7 +174,7 @@ static void test_recording_replays_with_no_daemon_and_strictly(void **state)
     test_ran replayed = RUN_JOB(STEPS(ALL), FLAGS("--map", map, "--strict"), ENV(absent));
     assert_all_steered(&replayed, 1, "gpu=0");
     assert_string_equal(replayed.out, recorded.out);
-    assert_string_equal(digest_of(&replayed), digest_of(&recorded));
+    assert_string_equal(test_job_digest(&replayed), test_job_digest(&recorded));
 
     RUN_JOB(STEPS(GEMM, "attention uid=50"), FLAGS("--record", map));
     replayed = RUN_JOB(STEPS(GEMM, "attention uid=50"), FLAGS("--map", map, "--strict"));
@@ -197,6 +191,10 @@ static void test_strict_fails_on_any_miss_or_fallback(void **state)
             RUN_JOB(STEPS(GEMM, *steps), FLAGS("--strict"), .status = ATDB_STRICT_EXIT_STATUS);
         assert_contains(ran.err, steps[1] ? "--strict: a miss" : "--strict: a fallback");
     }
+    assert_contains(
+        RUN_JOB(STEPS("attention uid=60"), FLAGS("--strict"), .status = ATDB_STRICT_EXIT_STATUS)
+            .err,
+        "a miss for the cuDNN plan of a call; a run without --strict saves it");
     RUN_JOB(STEPS(GEMM), FLAGS("--strict"), ENV("STANDIN_FAULT=refused"),
             .status = ATDB_STRICT_EXIT_STATUS);
     RUN_JOB(STEPS(CONV), FLAGS("--strict"), ENV("STANDIN_FAULT=refused"),

@@ -210,13 +210,18 @@ static void test_padded_winner_runs_where_there_is_scratch_and_a_plain_one_elsew
     test_job_tune_misses(*state);
     test_ran ran = RUN_JOB(.steps = steps, FLAGS("--strict"));
     test_assert_logged(&ran, 2, "matmul algo=71");
+    const char *padded = test_job_digest(&ran);
 
     ran = RUN_JOB(.steps = steps, FLAGS("--scratch", "1KiB"));
+    assert_string_not_equal(test_job_digest(&ran), padded);
     test_assert_logged(&ran, 2, "matmul algo=0");
     test_assert_summary(&ran, "{'misses':0,'fallbacks':0}");
     ran = RUN_JOB(STEPS("gemm" RAGGED " capture=1"));
     test_assert_logged(&ran, 1, "matmul algo=0");
     test_assert_summary(&ran, "{'fallbacks_by_reason':{'no_scratch':1}}");
+    ran = RUN_JOB(STEPS("gemm" RAGGED " capture=1"), FLAGS("--strict"), .status = 3);
+    assert_contains(ran.err, "--scratch 0 chooses");
+    RUN_JOB(STEPS("gemm" RAGGED " capture=1"), FLAGS("--strict", "--scratch", "0"));
 }
 
 static int tune(void **state)

@@ -20,7 +20,7 @@
 
 /* Raise the first term with any change that leaves the sizes alone. */
 #define ATDB_IPC_VERSION                                                                           \
-    ((uint32_t)(UINT32_C(1) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
+    ((uint32_t)(UINT32_C(2) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
 
 /* The job's environment. Without the first, the preloaded library does nothing. */
 #define ATDB_ENV_SOCKET "ATDB_RUN_SOCKET" /* the abstract name, without its leading NUL */
@@ -56,6 +56,7 @@ typedef enum atdb_fallback {
 typedef struct atdb_ipc_counters {
     atomic_uint_least64_t fallbacks[ATDB_FALLBACKS]; /* calls */
     atomic_uint_least64_t calls[ATDB_IPC_SLOTS];     /* launches, by slot */
+    atomic_uint_least32_t chosen[ATDB_IPC_SLOTS]; /* bit i: the reply's candidate i was taken up */
 } atdb_ipc_counters;
 
 typedef struct atdb_ipc_welcome {

@@ -7,6 +7,10 @@
 /* A job may lack room for a workspace larger than this, so a smaller alternative stays open. */
 #define LARGE_WORKSPACE_BYTES ((size_t)32 << 20)
 
+/* Between a framework's launches the host's caches go cold, and an engine that the job uses little
+ * then costs it tens of microseconds more, which a tuner's tight loop does not show. A gain below
+ * this would only slow a job that its host holds back. */
+#define LEAST_GAIN_NS 5000
 #define DROPPABLE (ATDB_NOTE_NONDETERMINISTIC | ATDB_NOTE_TENSOR_CORE)
 
 static atdb_offer too_many = {
@@ -38,7 +42,8 @@ static uint32_t first_worth_having(const atdb_ipc_reply *reply, uint32_t fit)
         const atdb_candidate *candidate = &reply->candidates[i];
         if (atdb_recipe_equal(&candidate->recipe, &reply->default_pick.recipe))
             return 1U << __builtin_ctz(paying | 1U << i);
-        paying |= (uint32_t)atdb_candidate_pays(candidate, &reply->default_pick) << i;
+        paying |= (uint32_t)(candidate->time_ns + LEAST_GAIN_NS <= reply->default_pick.time_ns)
+                  << i;
     }
     return fit & (~fit + 1);
 }
@@ -87,6 +92,7 @@ static atdb_offer *decide(const atdb_shadow *graph, const atdb_memo_key *key)
         return &too_many;
     offer->memo.outcome =
         hit && !chosen ? atdb_fell_back(outcome, ATDB_FALLBACK_OUTSIDE_LIMITS) : outcome;
+    atdb_session_note_chosen(outcome, chosen);
     for (; chosen; chosen &= chosen - 1)
         offer->configs[offer->count++] = reply.candidates[__builtin_ctz(chosen)].recipe.engine;
     atdb_memo_keep(&offer->memo);

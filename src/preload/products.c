@@ -59,6 +59,7 @@ static atdb_outcome prepare(cublasLtHandle_t handle, const atdb_memo_key *key,
     if (atdb_matmul_describe(&key->problem.gemm, &tuned->descriptors, NULL) != ATDB_OK ||
         !make(key, tuned, &reply->candidates[__builtin_ctz(chosen)], &tuned->best))
         return atdb_fell_back(outcome, ATDB_FALLBACK_REFUSED);
+    atdb_session_note_chosen(outcome, 1U << __builtin_ctz(chosen));
     while (chosen && reply->candidates[__builtin_ctz(chosen)].recipe.kind != ATDB_RECIPE_LT)
         chosen &= chosen - 1;
     tuned->has_plain =

@@ -194,10 +194,16 @@ __attribute__((destructor)) static void finish(void)
 static _Noreturn void stop(atdb_outcome outcome, const atdb_problem *problem)
 {
     char words[ATDB_DESCRIPTION_BYTES] = "a call";
+    const char *remedy = "";
     if (problem)
         atdb_problem_describe(problem, words, sizeof words);
-    dprintf(STDERR_FILENO, "atdb: --strict: %s for %s\n",
-            outcome.is_fallback ? "a fallback" : "a miss", words);
+    if (outcome.is_plan && !outcome.is_fallback)
+        remedy = "; a run without --strict saves it";
+    else if (outcome.is_fallback && outcome.fallback == ATDB_FALLBACK_NO_SCRATCH)
+        remedy = "; its winner needs scratch memory, and --scratch 0 chooses one that does not";
+    dprintf(STDERR_FILENO, "atdb: --strict: %s for %s%s%s\n",
+            outcome.is_fallback ? "a fallback" : "a miss",
+            outcome.is_plan ? "the cuDNN plan of " : "", words, remedy);
     finish();
     _exit(ATDB_STRICT_EXIT_STATUS);
 }
@@ -219,6 +225,13 @@ void atdb_session_count(atdb_outcome outcome, const atdb_problem *problem)
 void atdb_session_count_fallback(atdb_fallback why, const atdb_problem *problem)
 {
     atdb_session_count(atdb_fell_back((atdb_outcome){0}, why), problem);
+}
+
+void atdb_session_note_chosen(atdb_outcome outcome, uint32_t chosen)
+{
+    atdb_ipc_counters *counters = link_to.counters;
+    if (counters && outcome.has_slot)
+        counters->chosen[outcome.slot] |= chosen;
 }
 
 static void add_folder(atdb_library_id id, char *list, size_t size)
@@ -258,15 +271,17 @@ static bool address(atdb_ipc_request *request, atdb_kind kind)
 
 static atdb_outcome ask_about(exchange *turn, atdb_kind kind)
 {
-    const atdb_outcome none = {0};
+    const atdb_outcome none = {.is_plan = kind == ATDB_KIND_PLAN};
     if (!link_to.lost && !address(&turn->request, kind))
         return atdb_fell_back(none, ATDB_FALLBACK_NOT_MODELLED);
     if (!ask(turn))
         return atdb_fell_back(none, ATDB_FALLBACK_NO_ANSWER);
     if (turn->reply->slot >= ATDB_IPC_SLOTS)
         return atdb_fell_back(none, ATDB_FALLBACK_TOO_MANY);
-    return (atdb_outcome){
-        .has_slot = true, .slot = turn->reply->slot, .is_miss = turn->reply->miss != ATDB_HIT};
+    return (atdb_outcome){.has_slot = true,
+                          .is_plan = none.is_plan,
+                          .slot = turn->reply->slot,
+                          .is_miss = turn->reply->miss != ATDB_HIT};
 }
 
 atdb_outcome atdb_session_look_up(const atdb_problem *problem, atdb_ipc_reply *reply)

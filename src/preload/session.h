@@ -15,7 +15,7 @@ uint64_t atdb_session_scratch_limit(void);
 
 /* How a call is counted: under its key's slot, as a fallback, both or neither. */
 typedef struct atdb_outcome {
-    bool has_slot, is_miss, is_fallback;
+    bool has_slot, is_plan, is_miss, is_fallback;
     uint32_t slot;
     atdb_fallback fallback;
 } atdb_outcome;
@@ -30,6 +30,10 @@ static inline atdb_outcome atdb_fell_back(atdb_outcome outcome, atdb_fallback wh
 /* Under --strict, a miss or a fallback ends the process here. `problem` may be NULL. */
 void atdb_session_count(atdb_outcome outcome, const atdb_problem *problem);
 void atdb_session_count_fallback(atdb_fallback why, const atdb_problem *problem);
+
+/* For the run's digest: which of the reply's candidates suit this process. Bit i stands for the
+ * ith. */
+void atdb_session_note_chosen(atdb_outcome outcome, uint32_t chosen);
 
 /* For the current GPU and the job's libraries. `reply` is filled in only on a hit. */
 atdb_outcome atdb_session_look_up(const atdb_problem *problem, atdb_ipc_reply *reply);

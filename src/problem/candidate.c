@@ -94,15 +94,6 @@ bool atdb_candidate_fits(const atdb_candidate *candidate, const atdb_limits *lim
            !(candidate->notes & limits->forbid);
 }
 
-/* Between a framework's launches the host's caches go cold, and another cuDNN engine can then cost
- * it microseconds more, which a tuner's tight loop does not show. */
-bool atdb_candidate_pays(const atdb_candidate *candidate, const atdb_candidate *default_pick)
-{
-    enum { LEAST_ENGINE_GAIN_NS = 5000 };
-    return candidate->recipe.kind != ATDB_RECIPE_ENGINE ||
-           candidate->time_ns + LEAST_ENGINE_GAIN_NS <= default_pick->time_ns;
-}
-
 /* The library picks differently under a tighter limit. Where its usual pick does not fit, we
  * cannot tell which of its other picks it would take, so only what they all share is granted. */
 static atdb_notes library_notes(const atdb_candidate *candidates, size_t count,

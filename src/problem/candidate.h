@@ -77,9 +77,6 @@ void atdb_recipe_describe(const atdb_recipe *recipe, char *text, size_t size);
 /* Whether the candidate is within the limits' memory and has no forbidden note. */
 bool atdb_candidate_fits(const atdb_candidate *candidate, const atdb_limits *limits);
 
-/* Whether it gains enough over the library's pick to be worth running in a framework's job. */
-bool atdb_candidate_pays(const atdb_candidate *candidate, const atdb_candidate *default_pick);
-
 /* Which of a ranked list may be served under `limits`: bit i stands for candidates[i], so the
  * lowest bit is the winner. A lossy note must be allowed by the limits, or be one that the library
  * would itself have used within them. `default_pick` may be NULL. */

@@ -78,6 +78,12 @@ void test_assert_summary(const test_ran *ran, const char *members)
                      members);
 }
 
+const char *test_job_digest(const test_ran *ran)
+{
+    assert_contains(ran->err, "\"digest\"");
+    return test_format(ran->daemon, "%.27s", strstr(ran->err, "\"digest\""));
+}
+
 static const char *without_pids(const test_ran *ran)
 {
     char *log = atdb_arena_strdup(&ran->daemon->arena, ran->log);

@@ -43,6 +43,8 @@ void test_assert_logged(const test_ran *ran, size_t count, const char *words);
 /* Members of the closing summary, as for test_assert_line(). */
 void test_assert_summary(const test_ran *ran, const char *members);
 
+const char *test_job_digest(const test_ran *ran);
+
 /* Runs the job with and without `atdb run`: the results, and all that the GPU did, must be equal.
  */
 test_ran test_job_assert_untouched(test_daemon *daemon, test_job job);

@@ -115,17 +115,15 @@ atdb_status atdb_asked_reply(const atdb_asked *asked, atdb_arena *arena, atdb_ip
     return ATDB_OK;
 }
 
-static void digest_candidate(struct sha256_ctx *digest, const atdb_candidate *candidate,
-                             const atdb_ipc_reply *reply)
+static void digest_candidate(struct sha256_ctx *digest, const atdb_candidate *candidate)
 {
     const uint64_t facts[] = {candidate->notes, candidate->workspace_bytes,
-                              candidate->scratch_bytes, candidate->library_pick,
-                              atdb_candidate_pays(candidate, &reply->default_pick)};
+                              candidate->scratch_bytes, candidate->library_pick};
     sha256_update(digest, sizeof candidate->recipe, (const uint8_t *)&candidate->recipe);
     sha256_update(digest, sizeof facts, (const uint8_t *)facts);
 }
 
-static atdb_hash digest_one(const atdb_asked *asked, atdb_arena *arena)
+static atdb_hash digest_one(const atdb_asked *asked, uint32_t chosen, atdb_arena *arena)
 {
     struct sha256_ctx digest;
     atdb_ipc_reply reply = {0};
@@ -134,16 +132,17 @@ static atdb_hash digest_one(const atdb_asked *asked, atdb_arena *arena)
     sha256_init(&digest);
     sha256_update(&digest, sizeof asked->hash, asked->hash.bytes);
     sha256_update(&digest, strlen(asked->device) + 1, (const uint8_t *)asked->device);
+    sha256_update(&digest, sizeof chosen, (const uint8_t *)&chosen);
     for (uint32_t i = 0; i < reply.count; i++)
-        digest_candidate(&digest, &reply.candidates[i], &reply);
+        digest_candidate(&digest, &reply.candidates[i]);
     if (reply.has_default)
-        digest_candidate(&digest, &reply.default_pick, &reply);
+        digest_candidate(&digest, &reply.default_pick);
     sha256_digest(&digest, sizeof hash.bytes, hash.bytes);
     return hash;
 }
 
 /* No key comes twice, so no two parts cancel. */
-atdb_hash atdb_answers_digest(const atdb_answers *answers)
+atdb_hash atdb_answers_digest(const atdb_answers *answers, const atdb_ipc_counters *counters)
 {
     atdb_hash all = {0};
     atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
@@ -151,7 +150,7 @@ atdb_hash atdb_answers_digest(const atdb_answers *answers)
         const atdb_asked *asked = answers->slots[slot];
         if (!asked->settled || asked->kind == ATDB_KIND_PLAN)
             continue;
-        atdb_hash one = digest_one(asked, &arena);
+        atdb_hash one = digest_one(asked, counters->chosen[slot], &arena);
         for (size_t i = 0; i < sizeof all.bytes; i++)
             all.bytes[i] ^= one.bytes[i];
         atdb_arena_reset(&arena);

@@ -59,8 +59,8 @@ bool atdb_asked_wants_tuning(const atdb_asked *asked);
 atdb_status atdb_asked_reply(const atdb_asked *asked, atdb_arena *arena, atdb_ipc_reply *reply,
                              atdb_bytes *plan, atdb_error *err);
 
-/* Of each problem and what would run for it. Plans and the order of asking play no part, and times
- * only where they decide that. */
-atdb_hash atdb_answers_digest(const atdb_answers *answers);
+/* Of each problem, its candidates and which of them the job took up. Times, plans and the order of
+ * asking play no other part. */
+atdb_hash atdb_answers_digest(const atdb_answers *answers, const atdb_ipc_counters *counters);
 
 #endif

@@ -72,7 +72,7 @@ static void count_all(const atdb_run *run, tally *t)
             count_one(t, run->answers.slots[slot]);
     for (size_t i = 0; i < ATDB_FALLBACKS; i++)
         t->fallbacks += run->counters->fallbacks[i];
-    atdb_hash digest = atdb_answers_digest(&run->answers);
+    atdb_hash digest = atdb_answers_digest(&run->answers, run->counters);
     t->digest = atdb_hash_format(&digest);
     t->digest.text[16] = '\0';
 }
