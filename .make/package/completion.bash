@@ -1,13 +1,15 @@
 # shellcheck shell=bash
-# Completion for atdb and autotuned. It asks the program's --help, which is written from the
-# program's own tables, and so never talks to a daemon.
+# Completion for atdb, autotuned and atdb-demo. It asks the program's --help, which is written from
+# the program's own tables, and so never talks to a daemon.
 
-# _atdb_entries PROGRAM [COMMAND]: each command and flag as "NAME[ VALUE]  TEXT".
+# _atdb_entries PROGRAM [COMMAND]: each command and flag as "NAME[ VALUE]  TEXT". Where the words
+# that a flag takes are on the next line, in brackets, they are its text.
 _atdb_entries() {
     local help
     help=$("$@" --help 2>/dev/null)
     [[ $help == *"atdb problems --help"* ]] && help+=$'\n'$("$1" problems --help)
-    sed -nE '/^Commands:/,/^$/s/^  //p; s/^  --/--/p' <<<"$help"
+    sed -zE 's/(\n  --\S+ \S+  )[^\n]*\n +\(([^\n]*)\)/\1\2/g' <<<"$help" |
+        sed -nE '/^Commands:/,/^$/s/^  //p; s/^  --/--/p'
 }
 
 _atdb_offer_words() {
@@ -23,16 +25,18 @@ _atdb_offer_paths() {
     mapfile -t COMPREPLY < <(compgen "$1" -- "$current")
 }
 
-# _atdb_offer_value VALUE TEXT: the choices are in VALUE as a|b, or TEXT is "a, b or c".
+# _atdb_offer_value VALUE TEXT: the choices are in VALUE as a|b, or TEXT is "a, b or c". A VALUE
+# such as A[,A] takes a list, whose last word is completed.
 _atdb_offer_value() {
-    local choices listed='(^|^only |^only records of |, )((\w+(, | or ))+\w+)($| \(|;| records)'
+    local choices before='' listed='(^|^only |^only records of |, )((\w+(, | or ))+\w+)($| \(|;| records)'
     case $1 in
     DIR*) _atdb_offer_paths -d && return ;;
     FILE* | PATH) _atdb_offer_paths -f && return ;;
     *\|*) mapfile -t choices < <(tr '|' '\n' <<<"$1" | grep -xE '[a-z]+|[A-Z]') ;;
     *) [[ ${2/; * also /, } =~ $listed ]] && IFS=', ' read -ra choices <<<"${BASH_REMATCH[2]/ or / }" ;;
     esac
-    _atdb_offer_words "${choices[@]}"
+    [[ $1 == *\[,* ]] && before=${current%"${current##*,}"}
+    _atdb_offer_words "${choices[@]/#/"$before"}"
 }
 
 # Sets `value` and `text` to what the entries say of a flag; `value` is empty if it takes none.
@@ -86,6 +90,8 @@ _atdb() {
     elif [[ $current == -* || $program == *autotuned ]]; then
         mapfile -t names < <(grep -oE '^--[a-z0-9-]+' <<<"$entries" | sort -u)
         _atdb_offer_words "${names[@]}"
+    elif [[ $program == *atdb-demo ]]; then
+        _atdb_offer_paths -d
     elif [[ ! $command ]]; then
         mapfile -t names < <(grep -oE '^[a-z][a-z-]*' <<<"$entries")
         _atdb_offer_words "${names[@]}"
@@ -96,4 +102,4 @@ _atdb() {
     fi
 }
 
-complete -F _atdb atdb autotuned
+complete -F _atdb atdb autotuned atdb-demo

@@ -43,6 +43,13 @@ man_page() {
         -f "$here/man.awk" >"$to/share/man/man$1/$name.$1"
 }
 
+# as_in_checkout PATH FOLDER: gives a staged folder the path that the manual knows it by.
+as_in_checkout() {
+    local link=$to/share/doc/autotuned/$1
+    mkdir -p "${link%/*}"
+    ln -sr "$to/$2" "$link"
+}
+
 stage_programs() {
     put 755 bin "$build/bin/atdb" "$build/bin/autotuned"
     put 755 libexec "$build/libexec/atdb-worker"
@@ -50,7 +57,7 @@ stage_programs() {
     install -m 755 docs/examples/demo.sh "$to/bin/atdb-demo"
     put 644 share/autotuned/maps bench/maps/*
     put 644 share/autotuned/workloads bench/workloads/*
-    put 644 share/autotuned/examples docs/examples/*.c
+    put 644 share/autotuned/examples docs/examples/*.{c,py}
 }
 
 stage_library() {
@@ -85,9 +92,14 @@ stage_manual() {
     done <<<"$commands"
     put 644 share/doc/autotuned README.md
     put 644 share/doc/autotuned/docs docs/*.*
-    ln -s ../../../autotuned/examples "$to/share/doc/autotuned/docs/examples"
+    as_in_checkout docs/examples share/autotuned/examples
+    as_in_checkout bench/maps share/autotuned/maps
+    as_in_checkout bench/workloads share/autotuned/workloads
+    as_in_checkout proto share/autotuned/proto
+    as_in_checkout include/atdb include/atdb
     install -D -m 644 "$here/completion.bash" "$to/share/bash-completion/completions/atdb"
     ln -s atdb "$to/share/bash-completion/completions/autotuned"
+    ln -s atdb "$to/share/bash-completion/completions/atdb-demo"
 }
 
 stage_programs

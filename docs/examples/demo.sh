@@ -10,15 +10,21 @@ convolutions or, without a GPU, serves lookups from the shipped map. DIR has the
 use, such as a Python environment; the default is the system's.
 
 Flags:
-  --small  tune two toy problems, as a quick check
+  --small  [\$ATDB_DEMO_SMALL]
+        Tune two toy problems, as a quick check.
 
 Example:
   ${0##*/} ~/project/.venv"
 
-small=false
-[[ ${1-} == --small ]] && small=true && shift
+small=${ATDB_DEMO_SMALL:-off}
+[[ ${1-} == --small ]] && small=on && shift
 [[ ${1-} == --help ]] && echo "$usage" && exit
 [[ $# -gt 1 || ${1-} == -* ]] && echo "$usage" >&2 && exit 2
+case ${small,,} in
+1 | on | true | yes) small=true ;;
+0 | off | false | no) small=false ;;
+*) echo "${0##*/}: ATDB_DEMO_SMALL: ${small@Q} is neither on nor off (or 1 or 0)" >&2 && exit 2 ;;
+esac
 libs=(${1:+--libs "$1"})
 
 here=$(dirname "$(realpath "$0")")

@@ -1,6 +1,7 @@
 /* --help, written from the tables of commands, options and fields. The man pages and bash's
  * completion are made from it in turn: see .make/package. */
 #include "cli/environment.h"
+#include "problem/names.h"
 
 #include <string.h>
 
@@ -44,13 +45,32 @@ static void print_flag(const char *name, const char *value, const char *help)
     printf("  %-20s  %s\n", usage, help);
 }
 
+/* Under a flag whose own line does not list the words that it takes. */
+static void print_words(const atdb_names *names, const char *help)
+{
+    char list[256] = "";
+    for (size_t i = 0; names && i < names->count; i++)
+        if (names->words[i])
+            atdb_append(list, sizeof list, "%s%s",
+                        !*list                 ? ""
+                        : i + 1 < names->count ? ", "
+                                               : " or ",
+                        names->words[i]);
+    if (strncmp(help, list, strcspn(list, ", ")) != 0)
+        printf("  %-20s  (%s)\n", "", list);
+}
+
 static void print_options(const atdb_command *command, const char *title, uint64_t options)
 {
     if (options)
         printf("\n%s:\n", title);
-    for (size_t id = 0; id < ATDB_OPTIONS; id++)
-        if (options >> id & 1)
-            print_flag(atdb_options[id].name, atdb_options[id].value, help_for(command, id));
+    for (size_t id = 0; id < ATDB_OPTIONS; id++) {
+        if (!(options >> id & 1))
+            continue;
+        print_flag(atdb_options[id].name, atdb_options[id].value, help_for(command, id));
+        if (id == ATDB_OPT_ALLOW || id == ATDB_OPT_FORBID)
+            print_words(&atdb_note_names, help_for(command, id));
+    }
 }
 
 /* There are many, so only the command that is about them lists them all. */
@@ -64,8 +84,10 @@ static void print_fields(const atdb_command *command)
                             : atdb_field_is_switch(field)            ? NULL
                                                                      : "X";
         if ((all || field->need != ATDB_OPTIONAL) &&
-            atdb_option_find(command->options, field->name) == ATDB_OPTIONS)
+            atdb_option_find(command->options, field->name) == ATDB_OPTIONS) {
             print_flag(field->name, value, field->help);
+            print_words(atdb_field_words(field->gemm.type), field->help);
+        }
     }
     if (!all)
         puts("  and more: see `atdb problems --help`");

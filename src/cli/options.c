@@ -115,7 +115,7 @@ const atdb_option atdb_options[ATDB_OPTIONS] = {
     [ATDB_OPT_STRICT] = {"strict", NULL, NULL, "fail if anything is missing or has regressed"},
     [ATDB_OPT_FORMAT] = {"format", "FORMAT", parse_format, "atdb, json, tunableop, xla or tensorflow"},
     [ATDB_OPT_SCOPE] = {"scope", "TERM[,TERM]", NULL, "what a framework's entries are valid for, such as jaxlib=0.11.2"},
-    [ATDB_OPT_LAYOUT] = {"layout", "LAYOUT", NULL, "which of a framework's layouts, such as entries or results-v3"},
+    [ATDB_OPT_LAYOUT] = {"layout", "LAYOUT", NULL, "results, untuned, entries or dots; or with a version, such as results-v3"},
     [ATDB_OPT_ENCODING] = {"encoding", "ENCODING", NULL, "for XLA, text or binary (as XLA would take FILE's name)"},
     [ATDB_OPT_VALIDATORS] = {"validators", "FILE|K=V,...", NULL, "a PyTorch job's, to write our winners as TunableOp's rows"},
     [ATDB_OPT_TRUST_PLANS] = {"trust-plans", NULL, NULL, "take the map's plans too; they hold GPU code that jobs will run"},

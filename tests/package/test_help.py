@@ -26,6 +26,12 @@ def test_every_command_has_examples_and_takes_their_flags(from_git):
                 from_git.help(program, *shlex.split(rest.split(" -- ")[0]))
 
 
+def test_no_example_needs_a_checkout(from_git):
+    for command in from_git.commands():
+        examples = "\n".join(examples_in(from_git.help(*command)))
+        assert not re.search(r"(?<![\w/])(bench|build|docs|include|proto|src|tests)/", examples)
+
+
 def test_every_flag_of_the_daemon_has_a_variable_that_it_reads(from_git, home):
     text = from_git.help("autotuned")
     flags = flags_in(text) - {"--help", "--version"}
@@ -69,7 +75,7 @@ def complete(installation, home, line):
 
 
 def test_completion_offers_every_command_and_flag(from_git, home):
-    commands = [command for command in from_git.commands() if command != ("atdb-demo",)]
+    commands = from_git.commands()
     assert complete(from_git, home, "atdb ") == {command[1] for command in commands if command[1:]}
     for command in commands:
         assert complete(from_git, home, " ".join(command) + " --") >= flags_in(
@@ -95,6 +101,14 @@ def test_completion_offers_every_command_and_flag(from_git, home):
         ("atdb tune --again a", {"a folder", "a list.csv"}),
         ("atdb export --format t", {"tunableop", "tensorflow"}),
         ("atdb list --kind p", {"plan"}),
+        ("atdb list --kind gemm,p", {"gemm,plan"}),
+        ("atdb lookup --forbid n", {"nondeterministic"}),
+        ("atdb lookup --allow fft,r", {"fft,reduced_precision_reduction", "fft,runtime_compiled"}),
+        ("atdb tune --effort quick,", set()),
+        ("atdb tune --b-dtype fp8", {"fp8_e4m3", "fp8_e5m2"}),
+        ("atdb problems --out-dtype int", {"int8", "int32"}),
+        ("atdb export --layout ", {"results", "untuned", "entries", "dots"}),
+        ("atdb-demo --small ", {"a folder"}),
         ("atdb run --map a", {"a folder", "a list.csv"}),
         ("atdb run --quiet -- atdb-de", {"atdb-demo"}),
         ("atdb run -- python --ma", set()),

@@ -33,6 +33,22 @@ def test_destdir_holds_the_files_and_is_named_in_none(from_git, home):
     assert list(prefix.iterdir()) == []
 
 
+def test_the_installed_manuals_links_lead_to_installed_files(installed):
+    pages = list((installed.prefix / "share/doc/autotuned").rglob("*.md"))
+    assert len(pages) == 1 + len(list(ROOT.glob("docs/*.md")))
+    targets = {
+        f"{page.name}: {name}": (page.parent / name).resolve()
+        for page in pages
+        for name in re.findall(r"\]\(([^):#]+)[#)]", page.read_text())
+    }
+    assert "README.md: docs/installing.md" in targets
+    assert [
+        link
+        for link, target in targets.items()
+        if not (target.exists() and target.is_relative_to(installed.prefix))
+    ] == []
+
+
 def test_uninstalling_leaves_what_was_there_and_what_came_since(home):
     (home / ".local/share/man/man8").mkdir(parents=True)
     install("PREFIX=~/.local", HOME=home)

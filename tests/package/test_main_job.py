@@ -43,6 +43,14 @@ def test_the_demo_tunes_and_runs_the_winners(installed, home):
     assert re.search("^product: ran algorithm=.*\nconvolution: ran engine=", printed, re.M), printed
 
 
+def test_the_demos_flag_has_a_variable(from_git, home):
+    env = {"CUDA_VISIBLE_DEVICES": 0, "CPATH": CUDA_INCLUDE, "STANDIN_SUGGEST_FASTEST": 1}
+    assert "[$ATDB_DEMO_SMALL]" in from_git.help("atdb-demo")
+    refusal = from_git.run("atdb-demo", home=home, status=2, ATDB_DEMO_SMALL="maybe")
+    assert "ATDB_DEMO_SMALL: 'maybe'" in refusal
+    assert "toy" in from_git.run("atdb-demo", STANDIN, home=home, ATDB_DEMO_SMALL="Yes", **env)
+
+
 def test_the_demo_finds_the_shipped_map_whatever_the_users_settings(installed, home):
     printed = installed.run("atdb-demo", home=home, ATDB_JSON=1, AUTOTUNED_TOKEN_FILE="/absent")
     assert f"{installed.prefix}/share/autotuned/maps/h100.atdb" in printed

@@ -114,7 +114,7 @@ const atdb_command atdb_command_import = {
         "that names none: a whole identifier, part of one that the daemon knows or, with --force,\n"
         "any other name. It takes the daemon's Unix socket or a token. A private daemon is\n"
         "started if none is named or running.\n",
-    .examples = "  atdb import bench/maps/h100.atdb\n"
+    .examples = "  atdb import h100.atdb\n"
                 "  atdb import --dry-run theirs.atdb\n"
                 "  atdb import --restore --trust-plans backup.atdb\n"
                 "  atdb import tunableop_results*.csv --device H100\n",

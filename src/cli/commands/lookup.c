@@ -113,7 +113,7 @@ const atdb_command atdb_command_lookup = {
         "none, it asks for those that the daemon tunes with. The notes are nondeterministic,\n"
         "reduced_precision_reduction, down_converts_inputs, winograd, fft, tensor_core and\n"
         "runtime_compiled.\n",
-    .examples = "  atdb lookup bench/workloads/gemm.csv --device H100 --cublaslt 13.1.0\n"
+    .examples = "  atdb lookup shapes.csv --device H100 --cublaslt 13.1.0\n"
                 "  atdb lookup --m 1024 --n 1024 --k 1024 --dtype bf16 --workspace 1MiB\n",
     .operands = ATDB_PROBLEMS,
     .options = ATDB_TARGET_OPTIONS | ATDB_TAKES(WORKSPACE) | ATDB_TAKES(SCRATCH) |

@@ -23,7 +23,7 @@ const atdb_command atdb_command_problems = {
         "Either reads back as the same problems. FILE is CSV with a header or JSON Lines,\n"
         "whose columns are named as the flags below, or a TunableOp file, or a log made with\n"
         "CUBLASLT_LOG_LEVEL=2; - is standard input. Needs no daemon.\n",
-    .examples = "  atdb problems bench/workloads/gemm.csv\n"
+    .examples = "  atdb problems shapes.csv\n"
                 "  atdb problems --m 4096 --n 16 --k 4096 --transa T --dtype bf16 --json\n",
     .operands = ATDB_PROBLEMS,
     .run = run,

@@ -201,7 +201,7 @@ const atdb_command atdb_command_tune = {
         "library set are used unless flags name others.\n"
         "With --misses the problems are those that jobs ran untuned, each with its job's "
         "libraries.\n",
-    .examples = "  atdb tune bench/workloads/gemm.csv --libs .venv\n"
+    .examples = "  atdb tune shapes.csv --libs .venv\n"
                 "  atdb tune --m 4096 --n 16 --k 4096 --transa T --dtype bf16 --effort quick\n"
                 "  atdb tune --misses\n"
                 "  atdb tune --local --misses --libs .venv\n",
