@@ -36,12 +36,21 @@ static atdb_status demote_writer(atdb_txn *txn, void *context, atdb_error *err)
     return ATDB_OK;
 }
 
+/* After a first `atdb run`, that is who has the store or the socket. */
+static atdb_status suspect_private_daemon(atdb_status status, atdb_error *err)
+{
+    if (status != ATDB_ERR_BUSY)
+        return status;
+    return atdb_fail(err, status, "%s. If it is your private daemon, `atdb stop` stops it",
+                     err->message);
+}
+
 static atdb_status open_state(atdb_daemon *daemon, const atdb_options *options, int stop_fd,
                               atdb_error *err)
 {
     ATDB_TRY(atdb_access_load(options, &daemon->arena, &daemon->access, err));
     ATDB_TRY(atdb_tls_load(options, &daemon->arena, &daemon->tls, err));
-    ATDB_TRY(atdb_store_open(options->db, &daemon->store, err));
+    ATDB_TRY(suspect_private_daemon(atdb_store_open(options->db, &daemon->store, err), err));
     atdb_store_set_cap(daemon->store, options->max_store_bytes);
     ATDB_TRY(atdb_fleet_open(daemon, &daemon->fleet, err));
     ATDB_TRY(atdb_spool_prepare(options->db, &daemon->spool, err));
@@ -68,7 +77,8 @@ static atdb_status open_state(atdb_daemon *daemon, const atdb_options *options, 
 static atdb_status bind_address(atdb_daemon *daemon, const char *address, atdb_error *err)
 {
     atdb_http **server = &daemon->servers[daemon->server_count];
-    ATDB_TRY(atdb_http_bind(daemon, address, server, err));
+    atdb_status status = atdb_http_bind(daemon, address, server, err);
+    ATDB_TRY(strncmp(address, "unix:", 5) == 0 ? suspect_private_daemon(status, err) : status);
     daemon->server_count++;
     const atdb_listener *listener = atdb_http_listener(*server);
     if (listener->reach == ATDB_REACH_UNIX && !daemon->access.socket)

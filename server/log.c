@@ -82,6 +82,12 @@ void atdb_log(atdb_level level, const char *event, const char *format, ...)
     (void)fwrite(whole.text, 1, compose(&whole, date, level, event, message), stderr);
 }
 
+void atdb_log_usage(atdb_error *err)
+{
+    make_printable(err->message);
+    fprintf(stderr, "autotuned: %s\nTry 'autotuned --help'.\n", err->message);
+}
+
 void atdb_log_last_words(const char *event, const char *message)
 {
     line whole;

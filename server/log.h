@@ -15,6 +15,9 @@ void atdb_log_use_json(bool json);
  * '?', so text from outside cannot forge a line or steer a terminal. */
 void atdb_log(atdb_level level, const char *event, const char *format, ...) ATDB_PRINTF(3, 4);
 
+/* Wrong usage, as plain text: the cause on one line, and then where to find help. */
+void atdb_log_usage(atdb_error *err);
+
 /* An error without a time, which is safe in a signal handler. */
 void atdb_log_last_words(const char *event, const char *message);
 

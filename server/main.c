@@ -80,7 +80,7 @@ int main(int argc, char **argv)
     atdb_error err;
     int result = EXIT_OK;
     if (atdb_options_parse(argc, argv, &arena, &options, &err) != ATDB_OK) {
-        fprintf(stderr, "autotuned: %s\nTry 'autotuned --help'.\n", err.message);
+        atdb_log_usage(&err);
         result = EXIT_USAGE;
     } else if (options.help) {
         atdb_options_print_help(stdout);

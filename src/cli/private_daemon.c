@@ -1,6 +1,7 @@
 #include "cli/private_daemon.h"
 
 #include "cli/detach.h"
+#include "cli/private_process.h"
 #include "ipc/protocol.h"
 #include "problem/clock.h"
 #include "record/key.h"
@@ -99,7 +100,7 @@ atdb_status atdb_private_folder(bool create, atdb_path *out, atdb_error *err)
 }
 
 /* A daemon whose backlog is full is there too. */
-static bool is_listening(const void *address, socklen_t size)
+static bool is_listening(const void *address, socklen_t size, struct ucred *who)
 {
     int family = ((const struct sockaddr *)address)->sa_family;
     int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -107,15 +108,22 @@ static bool is_listening(const void *address, socklen_t size)
         return false;
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0, 200000}, sizeof(struct timeval));
     bool listening = connect(fd, address, size) == 0 || errno == EAGAIN;
+    if (who && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, who, &(socklen_t){sizeof *who}) != 0)
+        *who = (struct ucred){0};
     close(fd);
     return listening;
 }
 
-static bool socket_answers(const atdb_path *endpoint)
+bool atdb_socket_listener(const atdb_path *endpoint, struct ucred *who)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s", endpoint->text + strlen(UNIX_SCHEME));
-    return is_listening(&address, sizeof address);
+    return is_listening(&address, sizeof address, who);
+}
+
+static bool socket_answers(const atdb_path *endpoint)
+{
+    return atdb_socket_listener(endpoint, NULL);
 }
 
 static bool default_port_answers(void)
@@ -123,7 +131,7 @@ static bool default_port_answers(void)
     const uint16_t port = (uint16_t)strtoul(strchr(ATDB_DEFAULT_ADDRESS, ':') + 1, NULL, 10);
     const struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    return is_listening(&address, sizeof address);
+    return is_listening(&address, sizeof address, NULL);
 }
 
 static bool default_endpoint(bool create, atdb_path *out)
@@ -183,7 +191,7 @@ static char **daemon_environment(void)
 
 static _Noreturn void become_daemon(const start *s, char **environment)
 {
-    const char *argv[] = {s->program.text,        "--db",
+    const char *argv[] = {ATDB_PRIVATE_NAME,      "--db",
                           s->store.text,          "--listen",
                           s->endpoint.text,       *s->usual_endpoint.text ? "--listen" : NULL,
                           s->usual_endpoint.text, NULL};
@@ -194,18 +202,27 @@ static _Noreturn void become_daemon(const start *s, char **environment)
     for (int number = 1; number < NSIG; number++)
         (void)signal(number, SIG_DFL);
     if (chdir("/") == 0)
-        execve(argv[0], (char *const *)argv, environment);
+        execve(s->program.text, (char *const *)argv, environment);
     _exit(127);
 }
 
+/* The cause is on the log's last line, or before the advice that follows wrong usage. */
 static atdb_status explain_exit(const start *s, atdb_error *err)
 {
-    char last[512] = "";
+    static const char usage[] = "autotuned: ";
+    char last[sizeof err->message] = "";
+    char *line = NULL;
+    bool misused = false;
     FILE *log = fopen(s->log.text, "re");
-    for (char line[sizeof last]; log && fgets(line, sizeof line, log);)
+    for (size_t size = 0; log && !misused && getline(&line, &size, log) > 0;) {
+        misused = strncmp(line, usage, strlen(usage)) == 0;
         snprintf(last, sizeof last, "%.*s", (int)strcspn(line, "\n"), line);
+    }
+    free(line);
     if (log)
         fclose(log);
+    if (misused)
+        return atdb_fail(err, ATDB_ERR_INVALID, "%s", last + strlen(usage));
     return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "%s exited: %s", s->program.text,
                      *last ? last : "it logged nothing");
 }
@@ -230,13 +247,26 @@ static atdb_status spawn(const start *s, atdb_error *err)
     return ATDB_OK;
 }
 
-static atdb_status start_once_locked(const start *s, int lock, atdb_error *err)
+/* Starts and stops take turns. Closing `*out` unlocks it. */
+static atdb_status lock_folder(const atdb_path *folder, int *out, atdb_error *err)
 {
+    int lock = open(folder->text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0)
+        return atdb_fail(err, ATDB_ERR_IO, "%s: %s", folder->text, strerror(errno));
     for (uint64_t until_ms = atdb_monotonic_ms() + START_MS; flock(lock, LOCK_EX | LOCK_NB) != 0;) {
-        if (errno != EWOULDBLOCK || atdb_monotonic_ms() > until_ms)
-            return atdb_fail(err, ATDB_ERR_BUSY, "locking %s: %s", s->folder.text, strerror(errno));
+        if (errno != EWOULDBLOCK || atdb_monotonic_ms() > until_ms) {
+            atdb_error_set(err, ATDB_ERR_BUSY, "locking %s: %s", folder->text, strerror(errno));
+            close(lock);
+            return ATDB_ERR_BUSY;
+        }
         usleep(POLL_US);
     }
+    *out = lock;
+    return ATDB_OK;
+}
+
+static atdb_status start_once_locked(const start *s, atdb_error *err)
+{
     if (socket_answers(&s->endpoint))
         return ATDB_OK;
     atdb_status status = spawn(s, err);
@@ -252,10 +282,9 @@ static atdb_status start_private(start *s, atdb_error *err)
     ATDB_TRY(atdb_path_format(&s->log, err, "%s/log", s->folder.text));
     if (!default_endpoint(true, &s->usual_endpoint))
         *s->usual_endpoint.text = '\0';
-    int lock = open(s->folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (lock < 0)
-        return atdb_fail(err, ATDB_ERR_IO, "%s: %s", s->folder.text, strerror(errno));
-    atdb_status status = start_once_locked(s, lock, err);
+    int lock = -1;
+    ATDB_TRY(lock_folder(&s->folder, &lock, err));
+    atdb_status status = start_once_locked(s, err);
     close(lock);
     return status;
 }
@@ -291,5 +320,56 @@ atdb_status atdb_daemon_discover(bool create, atdb_path *endpoint, atdb_error *e
                          setting(ATDB_ENV_PRIVATE_DIR));
     if (status != ATDB_OK)
         atdb_error_prefix(err, "starting the private daemon");
+    return status;
+}
+
+static atdb_status stop_at(const atdb_path *endpoint, uint64_t timeout_ms, atdb_stopped *out,
+                           atdb_error *err)
+{
+    struct ucred who;
+    if (!atdb_socket_listener(endpoint, &who))
+        return ATDB_OK;
+    if (!who.pid)
+        return atdb_fail(err, ATDB_ERR_UNAVAILABLE,
+                         "the daemon at %s runs in another container, or accepts no connection",
+                         endpoint->text);
+    atdb_status status = who.uid == geteuid()
+                             ? atdb_private_process_end(who.pid, timeout_ms, &out->store, err)
+                             : ATDB_MISS;
+    if (status == ATDB_OK)
+        out->pid = who.pid;
+    return status == ATDB_MISS ? ATDB_OK : status;
+}
+
+static atdb_status stop_in(const atdb_path *folder, uint64_t timeout_ms, atdb_stopped *out,
+                           atdb_error *err)
+{
+    atdb_path endpoint;
+    int lock = -1;
+    ATDB_TRY(atdb_path_format(&out->store, err, "%s/store", folder->text));
+    ATDB_TRY(own_endpoint(folder, &endpoint, err));
+    ATDB_TRY(lock_folder(folder, &lock, err));
+    atdb_status status = stop_at(&endpoint, timeout_ms, out, err);
+    close(lock);
+    return status;
+}
+
+atdb_status atdb_private_stop(uint64_t timeout_ms, atdb_stopped *out, atdb_error *err)
+{
+    atdb_path folder;
+    atdb_path usual;
+    *out = (atdb_stopped){0};
+    atdb_status status = atdb_private_folder(false, &folder, err);
+    if (status == ATDB_OK)
+        status = stop_in(&folder, timeout_ms, out, err);
+    else if (status == ATDB_MISS)
+        status = ATDB_OK;
+    /* It keeps this one even if its folder has been removed, or was chosen by other settings. */
+    if (status == ATDB_OK && default_endpoint(false, &usual))
+        status = stop_at(&usual, timeout_ms, out, err);
+    if (status != ATDB_OK)
+        atdb_error_prefix(err, "stopping the private daemon");
+    if (access(out->store.text, F_OK) != 0)
+        *out->store.text = '\0';
     return status;
 }

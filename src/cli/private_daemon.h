@@ -5,6 +5,9 @@
 
 #include "problem/paths.h"
 
+#include <stdint.h>
+#include <sys/socket.h>
+
 /* Names the folder; no daemon but the one in it is then looked for. */
 #define ATDB_ENV_PRIVATE_DIR "ATDB_PRIVATE_DIR"
 
@@ -15,5 +18,17 @@ atdb_status atdb_private_folder(bool create, atdb_path *out, atdb_error *err);
 /* Where to find a daemon when none is named: one that is running, else the private one, which is
  * started. ATDB_MISS if that has no store yet, and `create` is false. */
 atdb_status atdb_daemon_discover(bool create, atdb_path *endpoint, atdb_error *err);
+
+typedef struct atdb_stopped {
+    pid_t pid;       /* 0 if none was running */
+    atdb_path store; /* empty if there is none */
+} atdb_stopped;
+
+/* Stops the private daemon if it runs, and waits until it has let go of its store and sockets. */
+atdb_status atdb_private_stop(uint64_t timeout_ms, atdb_stopped *out, atdb_error *err);
+
+/* Whether anything listens at "unix:PATH". If so, `who` is that process; its pid is 0 if it is in
+ * another namespace or too busy to tell. */
+bool atdb_socket_listener(const atdb_path *endpoint, struct ucred *who);
 
 #endif

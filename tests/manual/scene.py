@@ -177,6 +177,11 @@ class Scene:
                 subprocess.run(["flock", f"-w{deadline - time.monotonic():.0f}", log, "true"])
             self.daemon.start()
 
+    def start_private_daemon(self) -> None:
+        """As the quick start leaves it. Its usual folder is named, so that no other is sought."""
+        folder = f"ATDB_PRIVATE_DIR={self.folder}/.local/state/atdb"
+        self.execute("env", "-u", "ATDB_SERVER", folder, "atdb", "import", "backup.atdb")
+
     def run_shell(self, text: str) -> str:
         script = checked_script(self.confine(text))
         if "redis://" in text:
@@ -187,6 +192,8 @@ class Scene:
             ) + script
         starts_daemon = re.search(r"(^|[\s/])autotuned +(--|\\)", text)
         with self.making_way() if starts_daemon else contextlib.nullcontext():
+            if "atdb stop" in text:
+                self.start_private_daemon()
             return self.execute("bash", "-c", script)
 
     def run(self, block: Block) -> str:

@@ -1,0 +1,42 @@
+/* atdb stop: ends this user's private daemon. */
+#include "cli/cli.h"
+#include "cli/output.h"
+#include "cli/private_daemon.h"
+
+static atdb_status print_json(const atdb_stopped *stopped, atdb_error *err)
+{
+    atdb_line line = {0};
+    atdb_line_set(&line, "stopped", json_boolean(stopped->pid));
+    if (stopped->pid)
+        atdb_line_number(&line, "pid", (uint64_t)stopped->pid);
+    atdb_line_text(&line, "store", stopped->store.text);
+    return atdb_line_print(&line, err);
+}
+
+static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
+{
+    (void)list;
+    atdb_stopped stopped;
+    if (cli->given[ATDB_OPT_SERVER])
+        return atdb_misuse(cli, err, "stop ends only the private daemon, so it takes no --server");
+    ATDB_TRY(atdb_private_stop(atdb_cli_timeout_ms(cli), &stopped, err));
+    if (cli->given[ATDB_OPT_JSON])
+        return print_json(&stopped, err);
+    atdb_say(stdout, "%s%s%s",
+             stopped.pid ? "Stopped the private daemon." : "No private daemon is running.",
+             *stopped.store.text ? " Its store is " : "", stopped.store.text);
+    return ATDB_OK;
+}
+
+const atdb_command atdb_command_stop = {
+    .name = "stop",
+    .summary = "stop the private daemon, and free its store and sockets",
+    .details =
+        "Stops the daemon that atdb started for this user, and waits up to --timeout until it has\n"
+        "let go of its store and sockets. Results and queued work stay in the store, whose folder\n"
+        "is printed. It is no failure if none is running, and no other daemon is ever stopped.\n"
+        "A command or a running job that needs a daemon, and finds none, starts it again.\n",
+    .examples = "  atdb stop\n"
+                "  autotuned --db ~/.local/state/atdb/store  # then, for the dashboard\n",
+    .run = run,
+};
