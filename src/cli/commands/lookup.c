@@ -110,9 +110,7 @@ const atdb_command atdb_command_lookup = {
     .details =
         "Shows the stored answer to each problem, or why there is none; a miss is no failure.\n"
         "It asks for this host's GPU and libraries unless flags name others. Where this host has\n"
-        "none, it asks for those that the daemon tunes with. The notes are nondeterministic,\n"
-        "reduced_precision_reduction, down_converts_inputs, winograd, fft, tensor_core and\n"
-        "runtime_compiled.\n",
+        "none, it asks for those that the daemon tunes with.\n",
     .examples = "  atdb lookup shapes.csv --device H100 --cublaslt 13.1.0\n"
                 "  atdb lookup --m 1024 --n 1024 --k 1024 --dtype bf16 --workspace 1MiB\n",
     .operands = ATDB_PROBLEMS,
