@@ -1,10 +1,12 @@
 /* Stopping the private daemon, and hearing why it does not start. */
+#include "cli/cli.h"
 #include "cli/private_daemon.h"
 #include "tests/support/atdb.h"
 #include "tests/support/check.h"
 #include "tests/support/http.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -102,6 +104,20 @@ static void test_stop_leaves_another_daemon_alone_even_in_the_private_ones_place
     assert_string_equal(test_health(own)->status, "ok");
 }
 
+static void test_a_job_revives_the_daemon_unless_it_was_stopped(void **state)
+{
+    (void)state;
+    const atdb_cli job = {0};
+    require(unsetenv("ATDB_SERVER") == 0 && setenv(ATDB_ENV_PRIVATE_DIR, folder, 1) == 0);
+    ATDB(0, "import", MAP);
+    ATDB(0, "stop");
+    assert_false(atdb_cli_revive(&job));
+    assert_int_not_equal(access(in_folder("socket"), F_OK), 0);
+    ATDB(0, "list");
+    assert_true(atdb_cli_revive(&job));
+    ATDB(0, "stop");
+}
+
 static void test_stop_fails_if_the_daemon_outlasts_the_timeout(void **state)
 {
     (void)state;
@@ -172,6 +188,7 @@ int main(void)
         PRIVATE_TEST(test_stop_frees_the_store_and_the_socket_and_loses_nothing),
         PRIVATE_TEST(test_stop_with_none_running_starts_and_makes_nothing),
         PRIVATE_TEST(test_stop_leaves_another_daemon_alone_even_in_the_private_ones_place),
+        PRIVATE_TEST(test_a_job_revives_the_daemon_unless_it_was_stopped),
         PRIVATE_TEST(test_stop_fails_if_the_daemon_outlasts_the_timeout),
         PRIVATE_TEST(test_stop_frees_the_default_socket_even_once_the_folder_is_emptied),
         PRIVATE_TEST(test_a_bad_variable_of_the_daemons_is_named_with_its_fault),

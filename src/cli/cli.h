@@ -88,7 +88,8 @@ atdb_status atdb_cli_open_file(const atdb_cli *cli, FILE **out, atdb_error *err)
 /* Opens cli->http, if that is not open yet. */
 atdb_status atdb_cli_connect(atdb_cli *cli, atdb_error *err);
 
-/* Starts the private daemon again if that is the one in use. Whether it now answers. */
+/* Starts the private daemon again if that is the one in use, unless `atdb stop` ended it. Whether
+ * it now answers. */
 bool atdb_cli_revive(const atdb_cli *cli);
 
 /* What --workspace, --allow and the like say. */

@@ -42,7 +42,8 @@ static bool names_server(const atdb_cli *cli)
 bool atdb_cli_revive(const atdb_cli *cli)
 {
     atdb_path found;
-    return !names_server(cli) && atdb_daemon_discover(false, &found, NULL) == ATDB_OK;
+    return !names_server(cli) && !atdb_private_was_stopped() &&
+           atdb_daemon_discover(false, &found, NULL) == ATDB_OK;
 }
 
 atdb_status atdb_cli_connect(atdb_cli *cli, atdb_error *err)

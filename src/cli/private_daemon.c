@@ -22,6 +22,7 @@
 
 #define UNIX_SCHEME "unix:"
 #define IDLE_EXIT_SECONDS "3600"
+#define STOPPED_FILE "stopped"
 #define SOCKET_PATH_BYTES sizeof((struct sockaddr_un){0}.sun_path)
 
 enum { START_MS = 20000, POLL_US = 2000, SECOND_TRY_US = 300000 };
@@ -285,6 +286,8 @@ static atdb_status start_private(start *s, atdb_error *err)
     int lock = -1;
     ATDB_TRY(lock_folder(&s->folder, &lock, err));
     atdb_status status = start_once_locked(s, err);
+    if (status == ATDB_OK)
+        unlinkat(lock, STOPPED_FILE, 0);
     close(lock);
     return status;
 }
@@ -349,6 +352,7 @@ static atdb_status stop_in(const atdb_path *folder, uint64_t timeout_ms, atdb_st
     ATDB_TRY(atdb_path_format(&out->store, err, "%s/store", folder->text));
     ATDB_TRY(own_endpoint(folder, &endpoint, err));
     ATDB_TRY(lock_folder(folder, &lock, err));
+    (void)mknodat(lock, STOPPED_FILE, S_IFREG | 0600, 0); /* before any job can notice */
     atdb_status status = stop_at(&endpoint, timeout_ms, out, err);
     close(lock);
     return status;
@@ -372,4 +376,13 @@ atdb_status atdb_private_stop(uint64_t timeout_ms, atdb_stopped *out, atdb_error
     if (access(out->store.text, F_OK) != 0)
         *out->store.text = '\0';
     return status;
+}
+
+bool atdb_private_was_stopped(void)
+{
+    atdb_path folder;
+    atdb_path mark;
+    return atdb_private_folder(false, &folder, NULL) == ATDB_OK &&
+           atdb_path_format(&mark, NULL, "%s/" STOPPED_FILE, folder.text) == ATDB_OK &&
+           access(mark.text, F_OK) == 0;
 }

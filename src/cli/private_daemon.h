@@ -1,5 +1,6 @@
 /* The daemon that atdb starts for a user who has no other. Its folder, on a local disk, holds its
- * store, its socket, its log and the lock that it is started under. */
+ * store, its socket, its log, the lock that it is started under and, from `atdb stop` until its
+ * next start, an empty file that says so. */
 #ifndef ATDB_CLI_PRIVATE_DAEMON_H
 #define ATDB_CLI_PRIVATE_DAEMON_H
 
@@ -26,6 +27,9 @@ typedef struct atdb_stopped {
 
 /* Stops the private daemon if it runs, and waits until it has let go of its store and sockets. */
 atdb_status atdb_private_stop(uint64_t timeout_ms, atdb_stopped *out, atdb_error *err);
+
+/* Whether it has been stopped that way, and not started since. */
+bool atdb_private_was_stopped(void);
 
 /* Whether anything listens at "unix:PATH". If so, `who` is that process; its pid is 0 if it is in
  * another namespace or too busy to tell. */

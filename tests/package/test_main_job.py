@@ -2,23 +2,19 @@
 
 import json
 import re
-import time
 
 import pytest
 from installation import CUDA_INCLUDE
 
-from support import BUILD, PATIENCE_S, STANDIN
+from support import BUILD, STANDIN
 
 
 @pytest.fixture
-def private(home):
-    """Settings for a private daemon in `home`, which exits once its socket is removed."""
-    yield {"ATDB_PRIVATE_DIR": home, "AUTOTUNED_TUNE_MISSES": "off"}
-    (home / "socket").unlink()
-    deadline = time.monotonic() + PATIENCE_S
-    while "stopping" not in (home / "log").read_text():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+def private(installed, home):
+    """Settings for a private daemon in `home`."""
+    settings = {"ATDB_PRIVATE_DIR": home, "AUTOTUNED_TUNE_MISSES": "off"}
+    yield settings
+    assert json.loads(installed.run("atdb", "stop", "--json", home=home, **settings))["stopped"]
 
 
 def test_a_job_misses_is_tuned_and_then_hits(installed, home, private):

@@ -35,7 +35,7 @@ const atdb_command atdb_command_stop = {
         "Stops the daemon that atdb started for this user, and waits up to --timeout until it has\n"
         "let go of its store and sockets. Results and queued work stay in the store, whose folder\n"
         "is printed. It is no failure if none is running, and no other daemon is ever stopped.\n"
-        "A command or a running job that needs a daemon, and finds none, starts it again.\n",
+        "The next command that needs a daemon starts it again; a running job goes on without.\n",
     .examples = "  atdb stop\n"
                 "  autotuned --db ~/.local/state/atdb/store  # then, for the dashboard\n",
     .run = run,
