@@ -118,18 +118,40 @@ static void test_a_job_revives_the_daemon_unless_it_was_stopped(void **state)
     ATDB(0, "stop");
 }
 
+static pid_t daemon_pid(void)
+{
+    atdb_path endpoint;
+    struct ucred peer;
+    require(atdb_path_format(&endpoint, NULL, "unix:%s/socket", folder) == ATDB_OK);
+    require(atdb_socket_listener(&endpoint, &peer) && peer.pid > 0);
+    return peer.pid;
+}
+
+static void test_a_job_that_has_gone_does_not_revive_it_to_say_so(void **state)
+{
+    (void)state;
+    ATDB(0, "import", MAP);
+    const pid_t pid = daemon_pid();
+    const char *lingers = test_format(own,
+                                      "(sleep 1; kill %d; while test -S %s; do sleep 0.1; done; "
+                                      "sleep 0.5; touch %s) >/dev/null 2>&1 &",
+                                      pid, in_folder("socket"), in_folder("done"));
+    ATDB(0, "run", "--", "sh", "-c", lingers);
+    for (unsigned long deadline_ms = 0; access(in_folder("done"), F_OK) != 0;)
+        test_keep_waiting(&deadline_ms, "the job's last process");
+    usleep(1500000); /* for its helper's last report */
+    test_assert_line(test_json_lines(ATDB(0, "stop", "--json")), 0, "{'stopped':false}");
+}
+
 static void test_stop_fails_if_the_daemon_outlasts_the_timeout(void **state)
 {
     (void)state;
     ATDB(0, "import", MAP);
-    atdb_path endpoint;
-    require(atdb_path_format(&endpoint, NULL, "unix:%s/socket", folder) == ATDB_OK);
-    struct ucred peer;
-    require(atdb_socket_listener(&endpoint, &peer) && peer.pid > 0);
-    require(kill(peer.pid, SIGSTOP) == 0);
+    const pid_t pid = daemon_pid();
+    require(kill(pid, SIGSTOP) == 0);
     const char *said = ATDB(1, "stop", "--timeout", "100ms").err;
-    require(kill(peer.pid, SIGCONT) == 0);
-    assert_contains(said, test_format(own, "process %d", peer.pid));
+    require(kill(pid, SIGCONT) == 0);
+    assert_contains(said, test_format(own, "process %d", pid));
     ATDB(0, "stop");
 }
 
@@ -189,6 +211,7 @@ int main(void)
         PRIVATE_TEST(test_stop_with_none_running_starts_and_makes_nothing),
         PRIVATE_TEST(test_stop_leaves_another_daemon_alone_even_in_the_private_ones_place),
         PRIVATE_TEST(test_a_job_revives_the_daemon_unless_it_was_stopped),
+        PRIVATE_TEST(test_a_job_that_has_gone_does_not_revive_it_to_say_so),
         PRIVATE_TEST(test_stop_fails_if_the_daemon_outlasts_the_timeout),
         PRIVATE_TEST(test_stop_frees_the_default_socket_even_once_the_folder_is_emptied),
         PRIVATE_TEST(test_a_bad_variable_of_the_daemons_is_named_with_its_fault),

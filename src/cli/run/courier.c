@@ -35,13 +35,13 @@ typedef struct atdb_courier {
     unsigned revivals;
 } atdb_courier;
 
-static atdb_status post(atdb_courier *c, const char *path, const ProtobufCMessage *body,
-                        const ProtobufCMessageDescriptor *reply_type, void *reply, atdb_error *err)
+/* If the request `matters`, a private daemon that has gone is started again for it. */
+static atdb_status post(atdb_courier *c, atdb_http_request request, bool matters, void *reply,
+                        atdb_error *err)
 {
-    const atdb_http_request request = {
-        .path = path, .body = body, .reply_type = reply_type, .timeout_ms = CALL_MS};
+    request.timeout_ms = CALL_MS;
     atdb_status status = atdb_http_call(c->run->cli->http, &c->arena, &request, reply, err);
-    if (status == ATDB_ERR_UNAVAILABLE && c->revivals++ < MAX_REVIVALS &&
+    if (status == ATDB_ERR_UNAVAILABLE && matters && c->revivals++ < MAX_REVIVALS &&
         atdb_cli_revive(c->run->cli))
         status = atdb_http_call(c->run->cli->http, &c->arena, &request, reply, err);
     return status;
@@ -94,7 +94,9 @@ static atdb_status report_batch(atdb_courier *c, pass *r, atdb_error *err)
         return ATDB_OK;
     const size_t count = report.n_misses;
     Atdb__MissReceipt *receipt = NULL;
-    ATDB_TRY(post(c, "/v1/misses", &report.base, &atdb__miss_receipt__descriptor, &receipt, err));
+    const atdb_http_request request = {
+        .path = "/v1/misses", .body = &report.base, .reply_type = &atdb__miss_receipt__descriptor};
+    ATDB_TRY(post(c, request, count || r->running, &receipt, err));
     for (size_t i = 0; i < count; i++) {
         batch[i]->reported_calls += misses[i]->count;
         batch[i]->delivered = true;
@@ -131,8 +133,9 @@ static atdb_status upload_batch(atdb_courier *c, pass *r, atdb_error *err)
                                              &records[upload.n_records++], err));
     }
     const size_t count = upload.n_records;
+    const atdb_http_request request = {.path = "/v1/records", .body = &upload.base};
     if (count)
-        ATDB_TRY(post(c, "/v1/records", &upload.base, NULL, NULL, err));
+        ATDB_TRY(post(c, request, true, NULL, err));
     for (size_t i = 0; i < count; i++)
         batch[i]->delivered = true;
     return ATDB_OK;
