@@ -2,6 +2,7 @@
  * of filesystem, through the functions below. Jansson's allocations fail too; LMDB's, libc's and
  * libmicrohttpd's own do not. */
 #include "server/daemon.h"
+#include "server/limits.h"
 #include "tests/support/managed.h"
 #include "tests/support/messages.h"
 
@@ -53,7 +54,8 @@ static void *serve(void *unused)
     (void)unused;
     atdb_error err;
     const atdb_options options = {.db = test_managed->db.text,
-                                  .listen = {{test_managed->socket}, 1}};
+                                  .listen = {{test_managed->socket}, 1},
+                                  .client_timeout_ms = ATDB_CLIENT_TIMEOUT_MS};
     if (atdb_daemon_run(&options, stop_fd, &err) != ATDB_OK)
         print_error("%s\n", err.message);
     return NULL;
