@@ -72,13 +72,6 @@ static void test_the_search_goes_beyond_the_heuristics(void **state)
     atdb_arena_free(&arena);
 }
 
-static atdb_status go_on(void *context, const atdb_recipe *recipe, uint32_t deadline_ms,
-                         atdb_error *err)
-{
-    (void)context, (void)recipe, (void)deadline_ms, (void)err;
-    return ATDB_OK;
-}
-
 static void test_a_second_screen_undoes_a_throttled_one(void **state)
 {
     (void)state;
@@ -88,7 +81,7 @@ static void test_a_second_screen_undoes_a_throttled_one(void **state)
     const Atdb__Task task = ATDB__TASK__INIT;
     const atdb_recipe recipe =
         atdb_recipe_of_engine(&(atdb_engine_config){.index = STANDIN_FASTEST_ENGINE});
-    atdb_trials trials = {.watcher.step = go_on, .arena = &arena};
+    atdb_trials trials = {.watcher = test_unwatched, .arena = &arena};
     atdb_trial *trial = NULL;
     assert_ok(atdb_trials_open(&trials, test_station(), &list.items[0].problem, &task, &err));
     assert_ok(atdb_trials_prepare(&trials, &recipe, &trial, &err));

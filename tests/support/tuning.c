@@ -63,6 +63,8 @@ static atdb_status carry_on(void *context, const atdb_recipe *recipe, uint32_t d
     return ATDB_OK;
 }
 
+const atdb_watcher test_unwatched = {carry_on, NULL};
+
 Atdb__Result *test_tune(const atdb_problem *problem, uint32_t budget_ms, atdb_arena *arena)
 {
     atdb_error err = {0};
@@ -71,8 +73,7 @@ Atdb__Result *test_tune(const atdb_problem *problem, uint32_t budget_ms, atdb_ar
     Atdb__Task task = ATDB__TASK__INIT;
     options.budget_ms = budget_ms;
     task.options = &options;
-    assert_ok(atdb_tune(test_station(), problem, &task, (atdb_watcher){carry_on, NULL}, arena,
-                        &output, &err));
+    assert_ok(atdb_tune(test_station(), problem, &task, test_unwatched, arena, &output, &err));
     return output.result;
 }
 

@@ -12,6 +12,9 @@ extern const char test_varied_products[], test_varied_convolutions[];
 /* Opened on first use. */
 atdb_station *test_station(void);
 
+/* Lets every step go ahead. */
+extern const atdb_watcher test_unwatched;
+
 /* The caller's to free. */
 atdb_list test_parse_list(const char *text);
 
