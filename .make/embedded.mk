@@ -2,9 +2,15 @@
 
 $(BUILD)/obj/server/routes/page.o: $(wildcard server/dashboard/*)
 $(BUILD)/obj/src/cli/run/jax.o: src/cli/run/jax_plugin.py
-$(BUILD)/obj/src/gpu/copy.o: src/gpu/copy.ptx
+$(BUILD)/obj/src/gpu/copy.o: src/gpu/copy.ptx $(BUILD)/gen/copy.fatbin
 $(BUILD)/obj/src/tuner/kernels.o: src/tuner/kernels.cu src/tuner/kernel_args.h
 $(BUILD)/obj/src/tuner/lt_model.o: $(BUILD)/gen/lt_tiles.inc $(BUILD)/gen/lt_clusters.inc
+
+$(BUILD)/gen/copy.fatbin: src/gpu/copy.ptx .make/fatbin.sh
+	@mkdir -p $(@D)
+	.make/fatbin.sh $(CUDA_HOME)/bin $< $@
+
+INCLUDES += -DATDB_COPY_FATBIN='"$(BUILD)/gen/copy.fatbin"'
 
 # cuBLASLt tells a tile's or a cluster's size only in the name of its enumerator.
 extents = mkdir -p $(@D) && sed -nE \

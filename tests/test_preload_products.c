@@ -3,6 +3,7 @@
 #include "tests/support/job.h"
 
 #include <cublasLt.h>
+#include <sys/stat.h>
 
 #define SMALL " m=16 n=8 k=16"
 #define GEMM "gemm" SMALL
@@ -203,6 +204,19 @@ static void test_algorithm_refused_at_launch_is_tried_once(void **state)
 
 #define RAGGED " m=61 n=64 k=256"
 
+static void test_copy_kernel_is_compiled_in_the_job_only_where_it_must_be(void **state)
+{
+    struct stat built;
+    require(stat(ATDB_COPY_FATBIN, &built) == 0);
+    RUN_JOB(STEPS("gemm" RAGGED));
+    test_job_tune_misses(*state);
+    test_ran ran = RUN_JOB(STEPS("gemm" RAGGED, "gemm" RAGGED), FLAGS("--strict"));
+    test_assert_logged(&ran, 1, "load");
+    test_assert_logged(&ran, 1, built.st_size ? "load form=fatbin" : "load form=ptx");
+    ran = RUN_JOB(STEPS("gemm" RAGGED), FLAGS("--strict"), ENV("STANDIN_ONLY_PTX=1"));
+    test_assert_logged(&ran, 1, "load form=ptx");
+}
+
 static void test_padded_winner_runs_where_there_is_scratch_and_a_plain_one_elsewhere(void **state)
 {
     const char *const *steps = TEST_LIST("gemm" RAGGED, "linear" RAGGED " beta=1");
@@ -250,6 +264,7 @@ int main(void)
         cmocka_unit_test(test_other_values_of_modelled_attributes_pass_through),
         cmocka_unit_test(test_algorithm_refused_at_launch_is_tried_once),
         cmocka_unit_test(test_padded_winner_runs_where_there_is_scratch_and_a_plain_one_elsewhere),
+        cmocka_unit_test(test_copy_kernel_is_compiled_in_the_job_only_where_it_must_be),
     };
     return cmocka_run_group_tests(tests, tune, test_daemon_teardown);
 }

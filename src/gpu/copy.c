@@ -7,10 +7,15 @@
 enum { CHUNK_BYTES = 16, BLOCK_THREADS = 256, MAX_BATCH = 65535 };
 
 __asm__(".pushsection .rodata\n"
+        ".balign 16\n"
+        "atdb_copy_binary:\n"
+        ".incbin \"" ATDB_COPY_FATBIN "\"\n"
+        ".byte 0\n" /* so that an empty one can be told by its first byte */
         "atdb_copy_source:\n"
         ".incbin \"src/gpu/copy.ptx\"\n"
         ".byte 0\n"
         ".popsection");
+extern const char atdb_copy_binary[] __attribute__((visibility("hidden")));
 extern const char atdb_copy_source[] __attribute__((visibility("hidden")));
 
 static _Atomic(CUfunction) functions[ATDB_MAX_GPUS];
@@ -28,16 +33,22 @@ bool atdb_copy_covers(const atdb_matrix *to)
     return column_chunks(to) * to->columns <= INT32_MAX && to->batch <= MAX_BATCH;
 }
 
+static atdb_status load(const char *image, CUfunction *out, atdb_error *err)
+{
+    CUmodule module = NULL;
+    ATDB_TRY(ATDB_CU(err, cuModuleLoadData(&module, image)));
+    return ATDB_CU(err, cuModuleGetFunction(out, module, "atdb_copy"));
+}
+
 atdb_status atdb_copy_load(atdb_error *err)
 {
     int ordinal = 0;
-    CUmodule module = NULL;
     CUfunction function = NULL;
     ATDB_TRY(atdb_gpu_current_ordinal(&ordinal, err));
     if (functions[ordinal])
         return ATDB_OK;
-    ATDB_TRY(ATDB_CU(err, cuModuleLoadData(&module, atdb_copy_source)));
-    ATDB_TRY(ATDB_CU(err, cuModuleGetFunction(&function, module, "atdb_copy")));
+    if (!*atdb_copy_binary || load(atdb_copy_binary, &function, NULL) != ATDB_OK)
+        ATDB_TRY(load(atdb_copy_source, &function, err));
     functions[ordinal] = function;
     return ATDB_OK;
 }

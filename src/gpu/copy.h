@@ -8,7 +8,8 @@
 /* Whether the kernel's grid can cover a matrix of this shape. */
 bool atdb_copy_covers(const atdb_matrix *to);
 
-/* Has the driver compile the kernel for the current GPU, once. Not while a stream is capturing. */
+/* Loads the kernel for the current GPU, once: the build's machine code if the driver takes it, else
+ * the PTX, which the driver must compile. Not while a stream is capturing. */
 atdb_status atdb_copy_load(atdb_error *err);
 
 /* Writes every element of `to`: from the same place in `from`, or zero where that has none.

@@ -1,7 +1,10 @@
-/* The PTX copy kernel, byte for byte, and the padded products built on it. */
+/* The copy kernel, byte for byte, and the padded products built on it. */
 #include "gpu/copy.h"
 #include "tests/support/check.h"
 #include "tests/support/tuning.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { BUFFER_BYTES = 1 << 16, CASES = 400 };
 
@@ -35,6 +38,13 @@ static void copy_on_host(char *to, const atdb_matrix *t, const char *from, const
     }
 }
 
+static void move(void *to, const void *from)
+{
+    atdb_error err = {0};
+    assert_ok(ATDB_CUDA(&err, cudaMemcpyAsync(to, from, BUFFER_BYTES, cudaMemcpyDefault, NULL)));
+    assert_ok(ATDB_CUDA(&err, cudaStreamSynchronize(NULL)));
+}
+
 static void test_any_shape_and_alignment_is_copied_exactly(void **state)
 {
     (void)state;
@@ -42,15 +52,14 @@ static void test_any_shape_and_alignment_is_copied_exactly(void **state)
     static const atdb_dtype dtypes[] = {ATDB_BF16, ATDB_FP32, ATDB_FP64};
     unsigned short seed[3] = {4, 5, 6};
     atdb_error err = {0};
-    const atdb_station *station = test_station();
     char *from = NULL;
     char *to = NULL;
     for (size_t i = 0; i < BUFFER_BYTES; i++)
         source[i] = (char)nrand48(seed);
-    assert_ok(atdb_copy_load(&err));
     assert_ok(ATDB_CUDA(&err, cudaMalloc((void **)&from, BUFFER_BYTES)));
     assert_ok(ATDB_CUDA(&err, cudaMalloc((void **)&to, BUFFER_BYTES)));
-    assert_ok(atdb_station_copy(station, from, source, BUFFER_BYTES, &err));
+    assert_ok(atdb_copy_load(&err));
+    move(from, source);
     for (int i = 0; i < CASES; i++) {
         atdb_dtype dtype = dtypes[i % ATDB_COUNT(dtypes)];
         atdb_matrix from_shape = random_matrix(seed, dtype, 1 + i % 4 / 2);
@@ -58,14 +67,28 @@ static void test_any_shape_and_alignment_is_copied_exactly(void **state)
         size_t from_at = nrand48(seed) % 16 * atdb_dtype_bytes(dtype);
         size_t to_at = nrand48(seed) % 16 * atdb_dtype_bytes(dtype);
         memset(expected, 0x5a, BUFFER_BYTES);
-        assert_ok(atdb_station_copy(station, to, expected, BUFFER_BYTES, &err));
-        assert_ok(atdb_copy_launch(to + to_at, &to_shape, from + from_at, &from_shape,
-                                   station->stream, &err));
-        assert_ok(atdb_station_copy(station, got, to, BUFFER_BYTES, &err));
-        assert_ok(atdb_station_wait(station, &err));
+        move(to, expected);
+        assert_ok(atdb_copy_launch(to + to_at, &to_shape, from + from_at, &from_shape, NULL, &err));
+        move(got, to);
         copy_on_host(expected + to_at, &to_shape, source + from_at, &from_shape);
         assert_memory_equal(got, expected, BUFFER_BYTES);
     }
+}
+
+/* It comes first, since the driver reads the variable once and does not survive a fork. */
+static void test_driver_that_refuses_machine_code_copies_the_same(void **state)
+{
+    int status = -1;
+    pid_t child = fork();
+    require(child >= 0);
+    if (child == 0) {
+        setenv("CUDA_FORCE_PTX_JIT", "1", 1);
+        setenv("CMOCKA_TEST_ABORT", "1", 1);
+        test_any_shape_and_alignment_is_copied_exactly(state);
+        _exit(0);
+    }
+    require(waitpid(child, &status, 0) == child);
+    assert_int_equal(status, 0);
 }
 
 static void test_every_padding_passes_verification(void **state)
@@ -77,6 +100,7 @@ static void test_every_padding_passes_verification(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_driver_that_refuses_machine_code_copies_the_same),
         cmocka_unit_test(test_any_shape_and_alignment_is_copied_exactly),
         cmocka_unit_test(test_every_padding_passes_verification),
     };

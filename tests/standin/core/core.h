@@ -9,6 +9,7 @@
  *   STANDIN_BUSY_WHILE=F        NVML lists another process while the file F exists
  *   STANDIN_SPOIL_RESTORED=WHEN cuDNN refuses a plan from JSON, at `finalise` or at `launch`;
  *                               `tuners-launch` is for a worker's plans alone
+ *   STANDIN_ONLY_PTX=1          the driver refuses machine code for the copy kernel
  *   STANDIN_LOG=F               appends a line to F for each of these, ending `gpu=N pid=N`:
  *
  *     suggest m= n= k=                  cuBLASLt's heuristic
@@ -18,6 +19,7 @@
  *     build engine=, compile engine=, restore engine=      the three ways to finalise a plan
  *     execute engine= steps= stream=
  *     refuse algo=, refuse engine=, refuse json
+ *     load form=                        the copy kernel, as `fatbin` or `ptx`
  *     allocate bytes=                   through the driver */
 #ifndef STANDIN_CORE_H
 #define STANDIN_CORE_H

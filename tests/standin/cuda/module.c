@@ -7,12 +7,15 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { KERNEL_NS = 2000, MAX_THREADS = 1024, MAX_GRID_YZ = 65535, MAX_IMAGE_BYTES = 64 << 20 };
+
+#define FATBIN_MAGIC "\x50\xed\x55\xba"
 
 struct CUmod_st {
     CUmodule next;
@@ -50,14 +53,22 @@ static bool copy_intact(const char *image, int file)
     return intact;
 }
 
+static CUresult load_copy(CUmodule *module, const char *form)
+{
+    standin_log("load form=%s", form);
+    *module = &copy_module;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     if (enter())
         return enter();
-    if (image && strncmp(image, "//", 2) == 0 && strstr(image, ".entry " STANDIN_COPY_KERNEL "(")) {
-        *module = &copy_module;
-        return CUDA_SUCCESS;
-    }
+    if (image && strncmp(image, FATBIN_MAGIC, strlen(FATBIN_MAGIC)) == 0)
+        return getenv("STANDIN_ONLY_PTX") ? CUDA_ERROR_NO_BINARY_FOR_GPU
+                                          : load_copy(module, "fatbin");
+    if (image && strncmp(image, "//", 2) == 0 && strstr(image, ".entry " STANDIN_COPY_KERNEL "("))
+        return load_copy(module, "ptx");
     struct CUmod_st made = {.file = memfd_create("cubin", MFD_CLOEXEC)};
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", made.file);
