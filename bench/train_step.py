@@ -27,7 +27,7 @@ class Job:
     autocast: bool = True
     channels_last: bool = False
     settings: dict[str, bool] = field(default_factory=dict)  # of torch.backends.cudnn
-    compiled: bool = False
+    compile_mode: str | None = None
 
 
 def classifier(name: str, batch: int, **options: Any) -> Job:
@@ -50,15 +50,30 @@ def gpt2(lengths: list[int], layers: int = 12) -> Job:
     return Job(transformers.GPT2LMHeadModel(config), inputs, lambda m, x: m(x, labels=x).loss)
 
 
+def llama() -> Job:
+    import transformers
+
+    config = transformers.LlamaConfig(
+        hidden_size=1024,
+        intermediate_size=2816,
+        num_hidden_layers=8,
+        num_attention_heads=16,
+        num_key_value_heads=4,
+        use_cache=False,
+    )
+    inputs = [torch.randint(config.vocab_size, (8, 1024))]
+    return Job(transformers.LlamaForCausalLM(config), inputs, lambda m, x: m(x, labels=x).loss)
+
+
 def small(conv: Any, shape: tuple[int, ...], **options: Any) -> Job:
     width = shape[1]
     layers = [conv(width, width, 3, padding=1), nn.ReLU(), conv(width, width, 3, groups=width)]
     return Job(nn.Sequential(*layers), [torch.randn(shape)], **options)
 
 
-def perceptron() -> Job:
+def perceptron(compile_mode: str) -> Job:
     layers = [nn.Linear(1024, 4096), nn.GELU(), nn.Linear(4096, 1001)]
-    return Job(nn.Sequential(*layers), [torch.randn(4096, 1024)], compiled=True)
+    return Job(nn.Sequential(*layers), [torch.randn(4096, 1024)], compile_mode=compile_mode)
 
 
 BENCHMARK = {"benchmark": True}
@@ -66,6 +81,9 @@ JOBS: dict[str, Callable[[], Job]] = {
     "resnet50": lambda: classifier("resnet50", 128, channels_last=True, settings=BENCHMARK),
     "efficientnet_b0": lambda: classifier("efficientnet_b0", 128, channels_last=True),
     "gpt2": lambda: gpt2([1024]),
+    "vit_b_16": lambda: classifier("vit_b_16", 64),
+    "convnext_tiny": lambda: classifier("convnext_tiny", 64, channels_last=True),
+    "llama": llama,
     "varying": lambda: gpt2([200, 333], layers=1),
     "nhwc": lambda: small(nn.Conv2d, (128, 128, 28, 28), channels_last=True, settings=BENCHMARK),
     "nchw_tf32": lambda: small(nn.Conv2d, (32, 64, 56, 56), autocast=False),
@@ -73,7 +91,8 @@ JOBS: dict[str, Callable[[], Job]] = {
         nn.Conv2d, (32, 64, 56, 56), autocast=False, settings={"allow_tf32": False, **BENCHMARK}
     ),
     "conv3d": lambda: small(nn.Conv3d, (4, 32, 16, 32, 32)),
-    "compiled": perceptron,
+    "compiled": lambda: perceptron("default"),
+    "cuda_graphs": lambda: perceptron("reduce-overhead"),
 }
 
 
@@ -87,7 +106,7 @@ def train(job: Job, steps: int) -> Iterator[dict[str, Any]]:
     layout = torch.channels_last if job.channels_last else torch.preserve_format
     model = job.model.to("cuda", memory_format=layout)
     inputs = itertools.cycle([x.to("cuda", memory_format=layout) for x in job.inputs])
-    forward = torch.compile(model) if job.compiled else model
+    forward = torch.compile(model, mode=job.compile_mode) if job.compile_mode else model
     optimiser = torch.optim.SGD(model.parameters(), lr=1e-4)
 
     def step() -> tuple[Any, float, float]:
