@@ -104,6 +104,13 @@ static void test_the_users_preload_is_kept_and_an_awkward_path_works(void **stat
     assert_string_equal(output.err, "");
 }
 
+static void test_a_run_that_steered_nothing_says_why_that_may_be(void **state)
+{
+    assert_contains(ATDB(0, "run", "true").err, "the job made no cuBLAS or cuDNN call");
+    assert_contains(test_atdb(*state, "ATDB_WAIT_MS=0", 0, TEST_LIST("run", "true")).err,
+                    "ATDB_WAIT_MS is 0, so the job asked nothing");
+}
+
 static void test_a_nested_run_joins_the_outer_unless_it_has_its_own_source(void **state)
 {
     const char *script =
@@ -331,6 +338,7 @@ int main(void)
         RUN_TEST(test_the_job_inherits_no_child_descriptor_or_ignored_signal),
         RUN_TEST(test_it_runs_stock_when_disabled_or_the_library_does_not_load),
         RUN_TEST(test_the_users_preload_is_kept_and_an_awkward_path_works),
+        RUN_TEST(test_a_run_that_steered_nothing_says_why_that_may_be),
         RUN_TEST(test_a_nested_run_joins_the_outer_unless_it_has_its_own_source),
         RUN_TEST(test_every_rank_gets_the_first_answer_whatever_is_tuned_meanwhile),
         RUN_TEST(test_a_rank_that_outlives_the_leader_is_still_answered),

@@ -205,9 +205,14 @@ static void print_nothing_steered(const atdb_run *run)
 {
     if (atdb_run_had_jax(run)) /* which has spoken for itself */
         return;
-    atdb_say(stderr, "atdb: the job made no cuBLAS or cuDNN call that could be steered%s",
-             atdb_run_find_process(run, 0) ? " so far; what it left running stays steered"
-                                           : "; if it sets LD_PRELOAD, it must keep what is there");
+    const char *wait_ms = getenv(ATDB_ENV_WAIT);
+    if (wait_ms && strcmp(wait_ms, "0") == 0)
+        atdb_say(stderr, "atdb: " ATDB_ENV_WAIT " is 0, so the job asked nothing and ran stock");
+    else
+        atdb_say(stderr, "atdb: the job made no cuBLAS or cuDNN call that could be steered%s",
+                 atdb_run_find_process(run, 0)
+                     ? " so far; what it left running stays steered"
+                     : "; if it sets LD_PRELOAD, it must keep what is there");
 }
 
 void atdb_run_summarise(atdb_run *run, const atdb_deliveries *deliveries)
