@@ -122,12 +122,11 @@ static void probe(atdb_inventory *inventory, const char *libs, probed_set *out)
 
 static void log_set(const atdb_library_set *set)
 {
-    char versions[128] = "";
     const char *name = *set->worker.libs ? set->worker.libs : "the system's libraries";
-    atdb_versions_append(versions, sizeof versions, &set->versions);
     for (size_t i = 0; i < set->gpu_count; i++)
         atdb_log(ATDB_INFO, "gpu_found", "can tune on GPU %" PRIu32 ", %s, with %s from %s",
-                 set->gpus[i]->ordinal, set->gpus[i]->device, versions, name);
+                 set->gpus[i]->ordinal, set->gpus[i]->device,
+                 atdb_phrase_versions(set->versions).text, name);
     if (*set->trouble)
         atdb_log(ATDB_WARNING, "gpu_unusable", "%s with %s: %s",
                  set->gpu_count ? "trouble" : "cannot tune", name, set->trouble);
@@ -269,14 +268,11 @@ static atdb_status explain_refusal(const atdb_library_set *sets, const atdb_wish
         usable = usable->next;
     if (!usable)
         return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "this daemon cannot tune: %s", sets->trouble);
-    char wanted[128] = "";
     char offered[600] = "";
-    atdb_versions_append(wanted, sizeof wanted, &wish->versions);
     for (const atdb_library_set *set = usable; set; set = set->next) {
-        if (atdb_set_gpus(set, *wish->device ? wish->device : NULL)) {
-            atdb_append(offered, sizeof offered, "%s", *offered ? "; " : "");
-            atdb_versions_append(offered, sizeof offered, &set->versions);
-        }
+        if (atdb_set_gpus(set, *wish->device ? wish->device : NULL))
+            atdb_append(offered, sizeof offered, "%s%s", *offered ? "; " : "",
+                        atdb_phrase_versions(set->versions).text);
     }
     if (!*offered)
         return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "this daemon has no '%s'; it tunes on '%s'",
@@ -284,7 +280,7 @@ static atdb_status explain_refusal(const atdb_library_set *sets, const atdb_wish
     return atdb_fail(err, ATDB_ERR_UNAVAILABLE,
                      "this daemon cannot tune with %s; it has %s. Name the folder of those "
                      "libraries with --libs",
-                     wanted, offered);
+                     atdb_phrase_versions(wish->versions).text, offered);
 }
 
 atdb_status atdb_inventory_choose(atdb_inventory *inventory, const atdb_wish *wish,

@@ -169,7 +169,7 @@ static void test_saved_task_fails_once_its_libraries_are_gone(void **state)
     test_script_set("busy", false);
     start(TEST_LIST("--libs", "/older"));
     job = test_await_job(server, job->id);
-    assert_contains(job->items[0]->error, "cannot tune with cuBLASLt 13.1.0 and cuDNN 9.19.0");
+    assert_contains(job->items[0]->error, "cannot tune with cuBLASLt 13.1.0, cuDNN 9.19.0");
     assert_int_equal(job->items[1]->state, ATDB__JOB_STATE__DONE);
 }
 
@@ -273,7 +273,7 @@ static void test_versions_choose_the_library_set(void **state)
     assert_int_equal(look_up(OLDER, CONV)->miss, ATDB__MISS__HIT);
     test_assert_error(server, POST("/v1/tune", "", CONV), 503, "libcudnn.so.9 is missing");
     test_assert_error(server, POST("/v1/tune", TEST_TARGET_JSON, CONV), 503,
-                      "it has cuBLASLt 13.1.0 (CUDA 13); cuBLASLt 13.1.0 and cuDNN 9.14.0");
+                      "it has cuBLASLt 13.1.0; cuBLASLt 13.1.0, cuDNN 9.14.0");
     test_assert_error(server, POST("/v1/tune", "\"device\":\"A100\"", CONV), 503, "has no 'A100'");
 }
 

@@ -100,7 +100,7 @@ static void test_busy_gpu_is_waited_for(void **state)
     test_write_text(busy.text, "");
     test_standin_start(daemon, TEST_LIST(test_format(daemon, "STANDIN_BUSY_WHILE=%s", busy.text)));
     const char *id = submit_and_see_it_wait(daemon, "other process");
-    assert_contains(test_daemon_log(daemon), "waits: GPU 0 is in use by 1 other process\n");
+    assert_contains(test_daemon_log(daemon), "waits: GPU 0 is busy: 1 other process is using it\n");
     assert_int_equal(unlink(busy.text), 0);
     see_it_finish(daemon, id);
 }

@@ -40,10 +40,9 @@ static void describe_other_versions(lookup *l, const atdb_key *key)
     for (const atdb_tally *tally = l->census; tally; tally = tally->next)
         if (tally->kind == key->kind)
             nearest = tally;
-    snprintf(l->why, sizeof l->why, "this device has no results for ");
-    atdb_versions_append(l->why, sizeof l->why, &key->versions);
-    atdb_append(l->why, sizeof l->why, "; it has some for ");
-    atdb_versions_append(l->why, sizeof l->why, &nearest->versions);
+    snprintf(l->why, sizeof l->why, "this device has no results for %s; it has some for %s",
+             atdb_phrase_versions(key->versions).text,
+             atdb_phrase_versions(nearest->versions).text);
 }
 
 static atdb_status explain_miss(lookup *l, const atdb_key *key, Atdb__Answer *answer,

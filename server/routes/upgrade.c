@@ -189,14 +189,14 @@ static atdb_status gather(const atdb_place *place, Atdb__Record *record, void *c
 
 static atdb_status refuse_idle(const retuning *r, atdb_error *err)
 {
-    char versions[128] = "";
-    atdb_versions_append(versions, sizeof versions, r->current ? &r->upgrade.to : &r->upgrade.from);
+    const atdb_phrase versions = atdb_phrase_versions(r->current ? r->upgrade.to : r->upgrade.from);
     if (r->current)
         return atdb_fail(err, ATDB_ERR_INVALID,
                          "those results are already for %s, which the daemon would tune with; name "
                          "the new libraries, or ask to measure again",
-                         versions);
-    return atdb_fail(err, ATDB_MISS, "'%s' has no such results for %s", r->reply.device, versions);
+                         versions.text);
+    return atdb_fail(err, ATDB_MISS, "'%s' has no such results for %s", r->reply.device,
+                     versions.text);
 }
 
 static atdb_status choose_problems(retuning *r, const Atdb__TuneRequest *body, atdb_error *err)

@@ -29,30 +29,18 @@ atdb_phrase atdb_phrase_count(uint64_t count, const char *noun)
 atdb_phrase atdb_phrase_versions(atdb_versions versions)
 {
     char number[32];
+    atdb_phrase phrase = {""};
     atdb_version_describe(versions.cublaslt, number, sizeof number);
-    atdb_phrase phrase = atdb_phrase_of("cuBLASLt %s", versions.cublaslt ? number : "missing");
+    if (versions.cublaslt)
+        phrase = atdb_phrase_of("cuBLASLt %s%s", number, versions.cudnn ? ", " : "");
     atdb_version_describe(versions.cudnn, number, sizeof number);
     if (versions.cudnn)
-        atdb_append(phrase.text, sizeof phrase.text, ", cuDNN %s", number);
+        atdb_append(phrase.text, sizeof phrase.text, "cuDNN %s", number);
+    if (!*phrase.text)
+        phrase = atdb_phrase_of("no libraries");
     if (versions.cuda_major && versions.cuda_major != versions.cublaslt / 10000)
         atdb_append(phrase.text, sizeof phrase.text, ", CUDA %" PRIu32, versions.cuda_major);
     return phrase;
-}
-
-void atdb_versions_append(char *text, size_t size, const atdb_versions *versions)
-{
-    char cublaslt[32];
-    char cudnn[32];
-    atdb_version_describe(versions->cublaslt, cublaslt, sizeof cublaslt);
-    atdb_version_describe(versions->cudnn, cudnn, sizeof cudnn);
-    if (versions->cublaslt)
-        atdb_append(text, size, "cuBLASLt %s%s", cublaslt, versions->cudnn ? " and " : "");
-    if (versions->cudnn)
-        atdb_append(text, size, "cuDNN %s", cudnn);
-    if (!versions->cublaslt && !versions->cudnn)
-        atdb_append(text, size, "no libraries");
-    if (versions->cuda_major)
-        atdb_append(text, size, " (CUDA %" PRIu32 ")", versions->cuda_major);
 }
 
 atdb_phrase atdb_phrase_problem(const atdb_problem *problem)

@@ -25,8 +25,4 @@ atdb_phrase atdb_phrase_recipe(const Atdb__Recipe *recipe); /* "-" for NULL */
 atdb_phrase atdb_phrase_engine(const Atdb__PlanKey *plan);
 atdb_phrase atdb_phrase_foreign_key(const Atdb__ForeignKey *foreign);
 
-/* For a sentence: appends "cuBLASLt 13.1.0 and cuDNN 9.19.0 (CUDA 13)"
- * and leaves out what is 0. */
-void atdb_versions_append(char *text, size_t size, const atdb_versions *versions);
-
 #endif

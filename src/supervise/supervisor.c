@@ -41,8 +41,6 @@ static atdb_status next_event(run *r, uint32_t timeout_ms, Atdb__WorkerEvent **o
 static atdb_status defer(run *r, const Atdb__Deferred *deferred, atdb_error *err)
 {
     r->out->deferred = deferred->reason;
-    if (strncmp(deferred->detail, "GPU ", 4) == 0) /* it is the whole sentence */
-        return atdb_fail(err, ATDB_ERR_BUSY, "%s", deferred->detail);
     return atdb_fail(err, ATDB_ERR_BUSY, "GPU %" PRIu32 " %s%s%s", r->supervisor->gpu,
                      deferred->reason == ATDB__DEFERRED__REASON__OUT_OF_MEMORY ? "is out of memory"
                                                                                : "is busy",

@@ -101,8 +101,8 @@ static atdb_status check_idle(worker *self, atdb_error *err)
     uint32_t all = atdb_monitor_processes(&self->station.device);
     if (all <= ours)
         return ATDB_OK;
-    return atdb_fail(err, ATDB_ERR_BUSY, "GPU %d is in use by %u other process%s", self->ordinal,
-                     all - ours, all - ours == 1 ? "" : "es");
+    return atdb_fail(err, ATDB_ERR_BUSY, "%u other %s using it", all - ours,
+                     all - ours == 1 ? "process is" : "processes are");
 }
 
 static atdb_status step(void *context, const atdb_recipe *recipe, uint32_t deadline_ms,
