@@ -33,19 +33,20 @@ static bool admits_its_notes(const atdb_shadow *graph, const atdb_candidate *can
     return !(candidate->notes & ATDB_NOTES_LOSSY & ~declared);
 }
 
-/* The bit of the first that fits, passing over any that does not pay beside the library's pick. */
+/* The bit of the fastest that fits, or of the library's pick if that fits and is nearly as fast. */
 static uint32_t first_worth_having(const atdb_ipc_reply *reply, uint32_t fit)
 {
-    uint32_t paying = 0;
-    for (uint32_t left = fit; left && reply->has_default; left &= left - 1) {
-        const int i = __builtin_ctz(left);
-        const atdb_candidate *candidate = &reply->candidates[i];
-        if (atdb_recipe_equal(&candidate->recipe, &reply->default_pick.recipe))
-            return 1U << __builtin_ctz(paying | 1U << i);
-        paying |= (uint32_t)(candidate->time_ns + LEAST_GAIN_NS <= reply->default_pick.time_ns)
-                  << i;
-    }
-    return fit & (~fit + 1);
+    if (!fit)
+        return 0;
+    const int first = __builtin_ctz(fit);
+    if (!reply->has_default ||
+        reply->candidates[first].time_ns + LEAST_GAIN_NS <= reply->default_pick.time_ns)
+        return 1U << first;
+    for (uint32_t i = 0; i < reply->count; i++)
+        if ((fit >> i & 1) &&
+            atdb_recipe_equal(&reply->candidates[i].recipe, &reply->default_pick.recipe))
+            return 1U << i;
+    return 1U << first;
 }
 
 /* Bit i stands for the reply's candidate i; 0 if some job would be left with nothing. */

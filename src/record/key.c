@@ -94,6 +94,13 @@ atdb_hash atdb_hash_of(atdb_bytes bytes)
     return hash;
 }
 
+int atdb_device_hash_compare(const char *device, const atdb_hash *hash, const char *other_device,
+                             const atdb_hash *other_hash)
+{
+    int order = strcmp(device, other_device);
+    return order ? order : memcmp(hash, other_hash, sizeof *hash);
+}
+
 atdb_hash_text atdb_hash_format(const atdb_hash *hash)
 {
     static const char digits[] = "0123456789abcdef"; /* Nettle makes a call for each byte */

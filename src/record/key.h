@@ -44,4 +44,8 @@ atdb_hash atdb_hash_of(atdb_bytes bytes);
 atdb_hash_text atdb_hash_format(const atdb_hash *hash);
 atdb_status atdb_hash_parse(const char *text, atdb_hash *out, atdb_error *err);
 
+/* As strcmp(), by device and then by hash. */
+int atdb_device_hash_compare(const char *device, const atdb_hash *hash, const char *other_device,
+                             const atdb_hash *other_hash);
+
 #endif

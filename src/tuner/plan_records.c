@@ -29,7 +29,7 @@ static Atdb__Record *make_record(atdb_arena *arena, const atdb_conv *conv, const
     problem->kind_case = ATDB__PROBLEM__KIND_PLAN;
     problem->plan = plan_key;
     key->problem = problem;
-    atdb_sha256((atdb_bytes){(const uint8_t *)json, strlen(json)}, digest);
+    atdb_sha256(atdb_bytes_of(json), digest);
     plan->json = keep_text(arena, json);
     plan->sha256 = (ProtobufCBinaryData){SHA256_DIGEST_SIZE, digest};
     record->key = key;

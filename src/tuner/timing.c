@@ -14,7 +14,6 @@ enum {
 };
 #define SCREEN_NS 400e3
 #define GRAPH_NS 500e3 /* long enough to make the gap between two replays negligible */
-#define CONTENDER 1.3  /* times the best */
 
 /* Runs of one trial, ready to replay. */
 typedef struct tape {
@@ -110,7 +109,7 @@ static atdb_status screen_graph(atdb_subject *subject, tape *runs, double best_n
 {
     ATDB_TRY(record(subject, runs, err));
     ATDB_TRY(play(subject, runs, ns, err));
-    if (best_ns > 0 && *ns > CONTENDER * best_ns)
+    if (best_ns > 0 && *ns > ATDB_CONTENDER * best_ns)
         return ATDB_OK;
     double again_ns = 0;
     ATDB_TRY(play(subject, runs, &again_ns, err));

@@ -7,6 +7,9 @@
 
 #define ATDB_MAX_ROUNDS 64
 
+/* A trial within this many times the best is worth screening further. */
+#define ATDB_CONTENDER 1.3
+
 /* A quick estimate, into trial->screen_ns. One that is far slower than `best_ns` (0 if there is
  * none yet) runs only once or twice. ATDB_ERR_UNSUPPORTED if the library refuses to launch it. */
 atdb_status atdb_time_screen(atdb_subject *subject, atdb_trial *trial, double best_ns,

@@ -9,7 +9,6 @@
 
 /* For loading libraries from a cold disk, and compiling. */
 enum { SET_UP_DEADLINE_MS = 120000 };
-#define WORTH_ANOTHER_SCREEN 1.3 /* times the best */
 
 static atdb_status step(const atdb_trials *trials, const atdb_recipe *recipe, uint32_t deadline_ms,
                         atdb_error *err)
@@ -166,7 +165,7 @@ atdb_status atdb_trials_screen_again(atdb_trials *trials, size_t count, atdb_err
 {
     for (atdb_trial *trial = trials->items; trial < trials->items + count; trial++) {
         const double first_ns = trial->screen_ns;
-        if (!atdb_trial_timed(trial) || first_ns > WORTH_ANOTHER_SCREEN * trials->best_ns)
+        if (!atdb_trial_timed(trial) || first_ns > ATDB_CONTENDER * trials->best_ns)
             continue;
         ATDB_TRY(atdb_trials_step(trials, trial, err));
         ATDB_TRY(atdb_time_screen(&trials->subject, trial, trials->best_ns, err));

@@ -12,9 +12,9 @@ void atdb_answers_init(atdb_answers *answers)
 
 static int compare(const void *left, const void *right)
 {
-    int order = memcmp(left, right, sizeof(atdb_hash));
-    return order ? order
-                 : strcmp(((const atdb_asked *)left)->device, ((const atdb_asked *)right)->device);
+    const atdb_asked *a = left;
+    const atdb_asked *b = right;
+    return atdb_device_hash_compare(a->device, &a->hash, b->device, &b->hash);
 }
 
 static atdb_asked *add(atdb_answers *answers, const char *device, const char *libs,

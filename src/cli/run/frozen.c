@@ -21,8 +21,7 @@ static int compare(const void *left, const void *right)
 {
     const filed *a = left;
     const filed *b = right;
-    int order = strcmp(a->device, b->device);
-    return order ? order : memcmp(&a->hash, &b->hash, sizeof a->hash);
+    return atdb_device_hash_compare(a->device, &a->hash, b->device, &b->hash);
 }
 
 static filed *find(const atdb_frozen *map, const char *device, const atdb_key *key)
@@ -31,43 +30,25 @@ static filed *find(const atdb_frozen *map, const char *device, const atdb_key *k
     return found ? *found : NULL;
 }
 
-/* Versions that stand for all others. */
-static const atdb_versions any_version = {0}, any_cudnn = {.cudnn = 1};
-
-static filed scope_of(const char *device, atdb_versions versions)
+static int compare_tallies(const void *left, const void *right)
 {
-    filed scope = {.device = device};
-    memcpy(scope.hash.bytes, &versions, sizeof versions);
-    return scope;
+    const atdb_tally *a = left;
+    const atdb_tally *b = right;
+    int order = strcmp(a->device, b->device);
+    return order ? order : memcmp(&a->versions, &b->versions, sizeof a->versions);
 }
 
-static bool has_scope(const atdb_frozen *map, const char *device, atdb_versions versions)
+static bool note_versions(atdb_frozen *map, const char *device, atdb_versions versions)
 {
-    const filed scope = scope_of(device, versions);
-    return tfind(&scope, &map->scopes, compare) != NULL;
-}
-
-static atdb_versions without_cudnn(atdb_versions versions)
-{
-    versions.cudnn = 0;
-    return versions;
-}
-
-static bool add_scopes(atdb_frozen *map, const char *device, atdb_versions versions)
-{
-    const atdb_versions all[] = {any_version, versions.cudnn ? any_cudnn : any_version,
-                                 without_cudnn(versions), versions};
-    for (size_t i = 0; i < ATDB_COUNT(all); i++) {
-        if (has_scope(map, device, all[i]))
-            continue;
-        filed *scope = atdb_arena_alloc(&map->arena, 1, sizeof *scope);
-        if (!scope)
-            return false;
-        *scope = scope_of(device, all[i]);
-        if (!tsearch(scope, &map->scopes, compare))
-            return false;
-    }
-    return true;
+    const atdb_tally wanted = {.device = (char *)device, .versions = versions, .next = map->census};
+    if (tfind(&wanted, &map->census_index, compare_tallies))
+        return true;
+    atdb_tally *tally = atdb_arena_alloc(&map->arena, 1, sizeof *tally);
+    if (!tally)
+        return false;
+    *tally = wanted;
+    map->census = tally;
+    return tsearch(tally, &map->census_index, compare_tallies) != NULL;
 }
 
 static filed *add_place(atdb_frozen *map, const atdb_record *record)
@@ -81,7 +62,7 @@ static filed *add_place(atdb_frozen *map, const atdb_record *record)
         map->bans = e;
         map->ban_count++;
     }
-    if (record->key.kind <= ATDB_KIND_PLAN && !add_scopes(map, e->device, record->key.versions))
+    if (record->key.kind <= ATDB_KIND_PLAN && !note_versions(map, e->device, record->key.versions))
         return NULL;
     return tsearch(e, &map->index, compare) ? e : NULL;
 }
@@ -138,9 +119,9 @@ static void leave_to_arena(void *unused)
 void atdb_frozen_free(atdb_frozen *map)
 {
     tdestroy(map->index, leave_to_arena);
-    tdestroy(map->scopes, leave_to_arena);
+    tdestroy(map->census_index, leave_to_arena);
     atdb_arena_free(&map->arena);
-    map->index = map->scopes = NULL;
+    *map = (atdb_frozen){0};
 }
 
 /* `*out` is NULL if there is no such record, or it is a deletion. */
@@ -202,12 +183,19 @@ atdb_status atdb_frozen_find(const atdb_frozen *map, atdb_arena *arena, const ch
 atdb_miss atdb_frozen_explain(const atdb_frozen *map, atdb_arena *arena, const char *device,
                               const atdb_key *key)
 {
-    if (!has_scope(map, device, any_version))
-        (void)follow_alias(map, arena, device, &device, NULL);
-    if (!has_scope(map, device, any_version))
-        return map->scopes ? ATDB_MISS_UNKNOWN_DEVICE : ATDB_MISS_NOT_TUNED;
-    const bool has_cudnn = has_scope(map, device, any_cudnn);
-    return has_scope(map, device, has_cudnn ? key->versions : without_cudnn(key->versions))
-               ? ATDB_MISS_NOT_TUNED
-               : ATDB_MISS_OTHER_VERSION;
+    const char *other = device;
+    atdb_tally *own = NULL;
+    (void)follow_alias(map, arena, device, &other, NULL);
+    for (const atdb_tally *tally = map->census; tally; tally = tally->next) {
+        if (strcmp(tally->device, device) != 0 && strcmp(tally->device, other) != 0)
+            continue;
+        atdb_tally *copy = atdb_arena_alloc(arena, 1, sizeof *copy);
+        if (!copy)
+            return ATDB_MISS_NOT_TUNED;
+        *copy = (atdb_tally){.versions = tally->versions, .next = own};
+        own = copy;
+    }
+    if (!own)
+        return map->census ? ATDB_MISS_UNKNOWN_DEVICE : ATDB_MISS_NOT_TUNED;
+    return atdb_census_knows_versions(own, key) ? ATDB_MISS_NOT_TUNED : ATDB_MISS_OTHER_VERSION;
 }

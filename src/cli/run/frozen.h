@@ -3,12 +3,14 @@
 #define ATDB_CLI_RUN_FROZEN_H
 
 #include "cli/run/answers.h"
+#include "store/census.h"
 
 /* Begins zeroed. Once loaded it never changes, so any thread may read it. */
 typedef struct atdb_frozen {
     atdb_arena arena;
     void *index;        /* tsearch() */
-    void *scopes;       /* the same, of the devices and versions that it has answers for */
+    atdb_tally *census; /* the devices and versions that it has answers for, with no counts */
+    void *census_index; /* tsearch() */
     struct filed *bans; /* those of its records that are of that kind */
     size_t ban_count;
 } atdb_frozen;

@@ -30,7 +30,7 @@
 static atdb_status link_plainly(const char *library, atdb_path *out, atdb_error *err)
 {
     atdb_path folder;
-    atdb_hash hash = atdb_hash_of((atdb_bytes){(const uint8_t *)library, strlen(library)});
+    atdb_hash hash = atdb_hash_of(atdb_bytes_of(library));
     ATDB_TRY(atdb_runtime_folder(true, &folder, err));
     ATDB_TRY(
         atdb_path_format(out, err, "%s/%.16s-" LIBRARY, folder.text, atdb_hash_format(&hash).text));

@@ -55,8 +55,7 @@ static int in_map_order(const void *left, const void *right)
 {
     const atdb_asked *a = *(const atdb_asked *const *)left;
     const atdb_asked *b = *(const atdb_asked *const *)right;
-    int order = strcmp(a->device, b->device);
-    return order ? order : memcmp(&a->hash, &b->hash, sizeof a->hash);
+    return atdb_device_hash_compare(a->device, &a->hash, b->device, &b->hash);
 }
 
 /* `answers` ends with a NULL. */

@@ -56,8 +56,7 @@ static atdb_miss examine(atdb_arena *arena, const char *device, const atdb_key *
         return ATDB_MISS_BANNED;
     message->device = (char *)device;
     if (atdb_record_seal(arena, message, &record, NULL) != ATDB_OK ||
-        record.key.bytes.size != key->bytes.size ||
-        memcmp(record.key.bytes.data, key->bytes.data, key->bytes.size) != 0 ||
+        atdb_bytes_compare(record.key.bytes, key->bytes) != 0 ||
         (key->kind == ATDB_KIND_PLAN && message->plan->json.len > ATDB_IPC_MAX_PLAN_BYTES))
         return ATDB_MISS_DAMAGED;
     *out = record.bytes;
