@@ -16,6 +16,18 @@ uint64_t atdb_scratch_default_limit(void)
     return atdb_gpu_current(&device, NULL) == ATDB_OK ? device.memory_bytes / 32 : 0;
 }
 
+/* A full pool would otherwise make one of the job's streams wait for another, which may itself be
+ * waiting for a peer that needs the first. */
+static atdb_status configure(CUmemoryPool pool, atdb_error *err)
+{
+    cuuint64_t kept_bytes = UINT64_MAX;
+    int no = 0;
+    ATDB_TRY(ATDB_CU(
+        err, cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, &no)));
+    return ATDB_CU(err,
+                   cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes));
+}
+
 static atdb_status open_pool(int ordinal, uint64_t limit_bytes, atdb_error *err)
 {
     CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -27,12 +39,10 @@ static atdb_status open_pool(int ordinal, uint64_t limit_bytes, atdb_error *err)
 #else
     (void)limit_bytes; /* older pools have no cap, so it holds only for each allocation */
 #endif
-    cuuint64_t kept_bytes = UINT64_MAX;
     CUmemoryPool pool = NULL;
     CUmemoryPool none = NULL;
     ATDB_TRY(ATDB_CU(err, cuMemPoolCreate(&pool, &properties)));
-    atdb_status status =
-        ATDB_CU(err, cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes));
+    atdb_status status = configure(pool, err);
     if (status != ATDB_OK || !atomic_compare_exchange_strong(&pools[ordinal].pool, &none, pool))
         atdb_driver.cuMemPoolDestroy(pool);
     return status;

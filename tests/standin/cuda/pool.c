@@ -37,7 +37,9 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool)
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value)
 {
-    bool valid = pool && value && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+    bool valid = pool && value &&
+                 (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ||
+                  attribute == CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES);
     return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
