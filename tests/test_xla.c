@@ -66,7 +66,14 @@ static void test_unknown_text_fields_survive_as_text(void **state)
     assert_contains(text, "device_scope: \"d\"\nnew_thing { x: 1 }\nentries {");
     assert_contains(text, LATER(1));
     assert_contains(text, LATER(2));
-    assert_contains(EXPORT(1, AS_BINARY).err, "can be exported only as text (3)");
+    assert_contains(EXPORT(1, AS_BINARY).err, "can be exported only as text (2)");
+}
+
+static void test_a_files_own_fields_are_not_exported_without_an_entry(void **state)
+{
+    ATDB(0, "import", FILE_OF("device_scope: \"d\"\n" LATER(1)));
+    assert_contains(EXPORT(1, AS_BINARY).err, "can be exported only as text (1)");
+    assert_contains(EXPORT(0, AS_TEXT).out, "device_scope: \"d\"\nentries {");
 }
 
 static void test_unknown_binary_fields_survive_as_binary(void **state)
@@ -167,6 +174,7 @@ int main(void)
         EXCHANGE_TEST(test_dumps_merge_in_order_without_a_key_twice),
         EXCHANGE_TEST(test_one_dump_under_two_devices_is_written_once),
         EXCHANGE_TEST(test_unknown_text_fields_survive_as_text),
+        EXCHANGE_TEST(test_a_files_own_fields_are_not_exported_without_an_entry),
         EXCHANGE_TEST(test_unknown_binary_fields_survive_as_binary),
         EXCHANGE_TEST(test_a_binary_files_new_fields_may_stand_anywhere),
         EXCHANGE_TEST(test_layouts_and_scopes_must_be_chosen_between),

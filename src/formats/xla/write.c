@@ -29,6 +29,7 @@ static bool is_files_own(const atdb_foreign *entry)
 static bool put(writer *w, const atdb_xla_list *list, bool enclosed, const atdb_foreign *entry)
 {
     bool binary = w->writing->choices.binary;
+    w->out.size = 0;
     if (enclosed && !binary) {
         atdb_put_text(&w->out, list->name);
         atdb_put_text(&w->out, entry->is_text ? " {" : " {\n");
@@ -48,7 +49,6 @@ static bool put(writer *w, const atdb_xla_list *list, bool enclosed, const atdb_
 static void write_one(writer *w, const atdb_xla_list *list, bool enclosed,
                       const atdb_foreign *entry)
 {
-    w->out.size = 0;
     if (!put(w, list, enclosed, entry)) {
         atdb_omit(&w->writing->omitted, 1,
                   "entries with fields that we do not know, which can be exported only as %s",
@@ -68,36 +68,44 @@ static bool has_twin(const atdb_foreign *entry, const atdb_foreign *next)
     return atdb_bytes_start_with(rest, atdb_bytes_of(ATDB_XLA_VERSION_MARK));
 }
 
-static void write_list(writer *w, const atdb_xla_list *list)
+static void write_version(writer *w, const char *version)
 {
-    for (size_t i = 0; i < w->pile.count; i++) {
-        const atdb_foreign *entry = &w->pile.entries[i];
-        if (is_files_own(entry) || !atdb_bytes_start_with(entry->key, atdb_bytes_of(list->prefix)))
-            continue;
-        if (i + 1 < w->pile.count && has_twin(entry, entry + 1))
-            atdb_omit(&w->writing->omitted, 1,
-                      "results without a version that are also there with one");
-        else
-            write_one(w, list, true, entry);
-    }
-}
-
-static void write_head(writer *w, const atdb_xla_list *list, const char *version)
-{
-    const atdb_foreign *own = NULL;
-    if (version && w->writing->choices.binary) {
+    if (w->writing->choices.binary) {
         atdb_put_number_field(&w->out, 1, (uint64_t)strtoll(version, NULL, 10));
         if (w->out.size)
             fwrite(w->out.data, 1, w->out.size, w->writing->file);
-    } else if (version) {
+    } else {
         fprintf(w->writing->file, "version: %lld\n", strtoll(version, NULL, 10));
     }
+}
+
+static void write_own_fields(writer *w, const atdb_xla_list *list)
+{
+    const atdb_foreign *own = NULL;
     for (const atdb_foreign *entry = w->pile.entries; entry < w->pile.entries + w->pile.count;
          entry++) {
         if (is_files_own(entry) && own && atdb_bytes_compare(own->value, entry->value) != 0)
             atdb_omit(&w->writing->omitted, 1, "other files' own fields, beside their entries");
         if (is_files_own(entry) && !own)
             write_one(w, list, false, own = entry);
+    }
+}
+
+/* The file's own fields wait for its first entry, since alone they make no autotune file. */
+static void write_list(writer *w, const atdb_xla_list *list)
+{
+    for (size_t i = 0; i < w->pile.count; i++) {
+        const atdb_foreign *entry = &w->pile.entries[i];
+        if (is_files_own(entry) || !atdb_bytes_start_with(entry->key, atdb_bytes_of(list->prefix)))
+            continue;
+        if (i + 1 < w->pile.count && has_twin(entry, entry + 1)) {
+            atdb_omit(&w->writing->omitted, 1,
+                      "results without a version that are also there with one");
+            continue;
+        }
+        if (!w->writing->records && put(w, list, true, entry))
+            write_own_fields(w, list);
+        write_one(w, list, true, entry);
     }
 }
 
@@ -117,7 +125,8 @@ static atdb_status write_pile(writer *w, atdb_error *err)
             /* Only the newer layout has its device in the key; its records may be under any. */
             atdb_omit(&writing->omitted, atdb_pile_settle(&w->pile, i != ATDB_XLA_ENTRIES),
                       "entries whose key another entry has too");
-            write_head(w, list, version ? version + strlen("-v") : NULL);
+            if (version)
+                write_version(w, version + strlen("-v"));
         }
         write_list(w, list);
     }
