@@ -43,6 +43,14 @@ static void test_a_spreadsheets_copy_is_the_same_file(void **state)
         "Validator,PT_VERSION,2.4.0\nGemmTunableOp_Half_TN,tn_1_2_3,Default,0.25\n");
 }
 
+static void test_a_row_with_another_delimiter_is_refused(void **state)
+{
+    const char *path =
+        FILE_OF(ROW(8) ",Default,1\n"
+                       "GemmTunableOp_Half_NN;nn_8_8_8_ld_8_8_8;Default;0,nn_,Default,1\n");
+    assert_contains(ATDB(1, "import", path).err, "line 2: cell 1 is 'GemmTunableOp_Half_NN;nn_8");
+}
+
 static void test_validator_sets_and_devices_do_not_mix(void **state)
 {
 #define PLAIN "Validator,PT_VERSION,2.11.0\n" ROW(8) ",Default,1\n"
@@ -144,6 +152,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         EXCHANGE_TEST(test_every_row_and_validator_comes_back),
         EXCHANGE_TEST(test_a_spreadsheets_copy_is_the_same_file),
+        EXCHANGE_TEST(test_a_row_with_another_delimiter_is_refused),
         EXCHANGE_TEST(test_validator_sets_and_devices_do_not_mix),
         EXCHANGE_TEST(test_only_rows_valid_for_the_job_are_written),
         EXCHANGE_TEST(test_imported_rows_are_seeds_and_never_answers),

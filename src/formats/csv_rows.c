@@ -110,7 +110,7 @@ char atdb_csv_find_delimiter(const char *text, atdb_row_test *is_sought)
 {
     char best = 0;
     size_t best_line = SIZE_MAX;
-    for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
+    for (const char *delimiter = ATDB_CSV_DELIMITERS; *delimiter; delimiter++) {
         seeker s = {.is_sought = is_sought};
         size_t line = 0;
         if (atdb_csv_rows(text, *delimiter, seek, &s, &line, NULL) == ATDB_MISS &&

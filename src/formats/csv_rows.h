@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #define ATDB_MAX_COLUMNS 256
+#define ATDB_CSV_DELIMITERS ",;\t|"
 
 typedef struct atdb_row {
     const char *cells[ATDB_MAX_COLUMNS]; /* trimmed; they last until the visit returns */

@@ -92,7 +92,7 @@ static bool is_validator(const atdb_row *row)
 static bool is_operation(const atdb_row *row)
 {
     const char *first = row->cells[0];
-    return strcasestr(first, "TunableOp_") && !strpbrk(first, " ,;\t|.#");
+    return strcasestr(first, "TunableOp_") && !strpbrk(first, " .#" ATDB_CSV_DELIMITERS);
 }
 
 /* Such a row is no title, whatever has become of its operation's name. */
@@ -170,12 +170,12 @@ static void put_blas_log(const atdb_row *row, size_t first, atdb_builder *line)
 }
 
 /* A number here is most likely a time out of place. But PyTorch 2.2 wrote a solution as its index.
- */
+ * Another delimiter marks a row from another file, and would mislead the reader of our export. */
 static bool is_name(const char *cell, bool may_be_index)
 {
     if (may_be_index && !cell[strspn(cell, "0123456789")])
         return true;
-    return !strchr(cell, ',') && !strchr("0123456789", *cell);
+    return !strpbrk(cell, ATDB_CSV_DELIMITERS) && !strchr("0123456789", *cell);
 }
 
 static atdb_status put_line(const atdb_row *row, size_t cells, atdb_builder *line, atdb_error *err)
