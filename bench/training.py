@@ -5,21 +5,17 @@
 
 import argparse
 import json
-import math
 import os
-import random
 import statistics
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 STEP = [sys.executable, str(Path(__file__).with_name("train_step.py"))]
 ATDB_RUN = ["atdb", "run"]
 STEADY_TURNS = 8
-COPIES = 5  # of each side, on the GPU together
 
 
 class Run:
@@ -106,39 +102,6 @@ def compare(pair: list[Run], jobs: list[str]) -> bool:
     return all(reports)
 
 
-def time_copies(job: str, stem: str) -> dict[str, list[float]]:
-    """Each process's median step in ms, by label. All take their turns in shuffled order."""
-    runs = [run for _ in range(COPIES) for run in start_pair([job], "copy", stem)]
-    for run in runs:
-        run.await_ready()
-    with ThreadPoolExecutor(len(runs)) as threads:
-        list(threads.map(Run.take_turn, runs))
-    steps: dict[Run, list[float]] = {run: [] for run in runs}
-    for _ in range(STEADY_TURNS):
-        for run in random.sample(runs, len(runs)):
-            steps[run] += run.take_turn()["done_s"]
-    medians: dict[str, list[float]] = {}
-    for run in runs:
-        if not run.report():
-            sys.exit(f"{run.label}: the job failed")
-        medians.setdefault(run.label, []).append(1e3 * statistics.median(steps[run]))
-    return medians
-
-
-def steady(job: str, batches: int, work: Path) -> None:
-    """For a job that its host holds back, where one process differs from the next by more than
-    steering does. Its first steps run together, so it must not time its own plans."""
-    timed = [time_copies(job, f"{work}/steady") for _ in range(batches)]
-    for label in timed[0]:
-        medians = [ms for batch in timed for ms in batch[label]]
-        summary = {
-            "steady_step_ms": statistics.mean(medians),
-            "standard_error_ms": statistics.stdev(medians) / math.sqrt(len(medians)),
-            "processes_ms": [round(ms, 2) for ms in medians],
-        }
-        print(json.dumps({"run": label, "job": job, **summary}), flush=True)
-
-
 def repeat(jobs: list[str], work: Path) -> bool:
     """Freezes a map in deterministic mode, and runs twice from it."""
     frozen = str(work / "frozen.atdb")
@@ -151,10 +114,9 @@ def repeat(jobs: list[str], work: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stages", help="any of record,tune,cold,warm,steady,repeat")
+    parser.add_argument("stages", help="any of record,tune,cold,warm,repeat")
     parser.add_argument("groups", nargs="+", help="jobs of train_step.py; A+B share a process")
     parser.add_argument("--effort", default="normal")
-    parser.add_argument("--batches", type=int, default=2, help=f"of {COPIES} pairs, for steady")
     options = parser.parse_args()
     stages = options.stages.split(",")
     groups = [group.split("+") for group in options.groups]
@@ -175,12 +137,8 @@ def main() -> int:
             run.await_ready()
         for pair, jobs in pairs:
             passed &= compare(pair, jobs)
-        every_job = [job for jobs in groups for job in jobs]
-        if "steady" in stages:
-            for job in every_job:
-                steady(job, options.batches, Path(folder))
         if "repeat" in stages:
-            passed &= repeat(every_job, Path(folder))
+            passed &= repeat([job for jobs in groups for job in jobs], Path(folder))
     return 0 if passed else 1
 
 
