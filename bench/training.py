@@ -6,16 +6,19 @@
 import argparse
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 STEP = [sys.executable, str(Path(__file__).with_name("train_step.py"))]
 ATDB_RUN = ["atdb", "run"]
 STEADY_TURNS = 8
+COPIES = 5  # of each side, on the GPU together
 
 
 class Run:
@@ -102,6 +105,24 @@ def compare(pair: list[Run], jobs: list[str]) -> bool:
     return all(reports)
 
 
+def steady(job: str, work: Path) -> bool:
+    """The median steps of several copies, which take their turns in shuffled order."""
+    runs = [run for _ in range(COPIES) for run in start_pair([job], "copy", f"{work}/steady")]
+    for run in runs:
+        run.await_ready()
+    with ThreadPoolExecutor(len(runs)) as threads:
+        list(threads.map(Run.take_turn, runs))
+    steps: dict[Run, list[float]] = {run: [] for run in runs}
+    for _ in range(STEADY_TURNS):
+        for run in random.sample(runs, len(runs)):
+            steps[run] += run.take_turn()["done_s"]
+    for run, times in steps.items():
+        line = {"run": run.label, "job": job, "steady_step_ms": 1e3 * statistics.median(times)}
+        print(json.dumps(line), flush=True)
+    reports = [run.report() for run in runs]
+    return all(reports)
+
+
 def repeat(jobs: list[str], work: Path) -> bool:
     """Freezes a map in deterministic mode, and runs twice from it."""
     frozen = str(work / "frozen.atdb")
@@ -114,7 +135,7 @@ def repeat(jobs: list[str], work: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stages", help="any of record,tune,cold,warm,repeat")
+    parser.add_argument("stages", help="any of record,tune,cold,warm,steady,repeat")
     parser.add_argument("groups", nargs="+", help="jobs of train_step.py; A+B share a process")
     parser.add_argument("--effort", default="normal")
     options = parser.parse_args()
@@ -137,8 +158,12 @@ def main() -> int:
             run.await_ready()
         for pair, jobs in pairs:
             passed &= compare(pair, jobs)
+        every_job = [job for jobs in groups for job in jobs]
+        if "steady" in stages:
+            for job in every_job:
+                passed &= steady(job, Path(folder))
         if "repeat" in stages:
-            passed &= repeat([job for jobs in groups for job in jobs], Path(folder))
+            passed &= repeat(every_job, Path(folder))
     return 0 if passed else 1
 
 
