@@ -46,17 +46,6 @@ static const char *list_of(const char *rows)
     return path;
 }
 
-static void await_remark(const test_process *process, const char *part)
-{
-    for (unsigned long deadline_ms = 0;; test_keep_waiting(&deadline_ms, part)) {
-        char *said = test_read_file(process->err_path.text, NULL);
-        bool found = strstr(said, part);
-        free(said);
-        if (found)
-            return;
-    }
-}
-
 static void test_what_is_tuned_is_looked_up_and_not_measured_twice(void **state)
 {
     (void)state;
@@ -122,7 +111,7 @@ static void test_it_says_why_it_waits_unless_it_may_share_the_gpu(void **state)
     ATDB(0, "tune", list_of("a,1,64,64,bf16\n"), "--share-gpu", "--effort", "quick", "--budget",
          "2s");
     test_process process = test_atdb_start(server, NULL, TEST_LIST("tune", GEMM(SCRIPT_PLAIN)));
-    await_remark(&process, "Waiting: ");
+    test_await_remark(&process, "Waiting: ");
     test_script_set("busy", false);
     assert_null(strchr(test_atdb_finish(server, &process, 0).err, '\033'));
 }
@@ -134,9 +123,9 @@ static void test_it_outlasts_a_restart_of_the_daemon(void **state)
     test_assert_line(LINES("tune", GEMM(SCRIPT_NO_MEMORY), "--no-wait"), 0,
                      "{'total':1,'finished':0}");
     test_process process = test_atdb_start(server, NULL, TEST_LIST("tune", GEMM(SCRIPT_NO_MEMORY)));
-    await_remark(&process, "Waiting: ");
+    test_await_remark(&process, "Waiting: ");
     test_daemon_kill(server);
-    await_remark(&process, "no daemon answers");
+    test_await_remark(&process, "no daemon answers");
     test_script_set("hold", false);
     start();
     assert_contains(test_atdb_finish(server, &process, 0).out, "geometric mean of 1 problem");

@@ -107,8 +107,10 @@ static void test_the_users_preload_is_kept_and_an_awkward_path_works(void **stat
 static void test_a_run_that_steered_nothing_says_why_that_may_be(void **state)
 {
     assert_contains(ATDB(0, "run", "true").err, "the job made no cuBLAS or cuDNN call");
-    assert_contains(test_atdb(*state, "ATDB_WAIT_MS=0", 0, TEST_LIST("run", "true")).err,
-                    "ATDB_WAIT_MS is 0, so the job asked nothing");
+    /* Such a job does not wait for its summary either. */
+    test_process job = test_atdb_start(*state, "ATDB_WAIT_MS=0", TEST_LIST("run", "true"));
+    test_await_remark(&job, "ATDB_WAIT_MS is 0, so the job asked nothing");
+    test_atdb_finish(*state, &job, 0);
 }
 
 static void test_a_nested_run_joins_the_outer_unless_it_has_its_own_source(void **state)

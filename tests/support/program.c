@@ -53,6 +53,17 @@ bool test_has_exited(const test_process *process)
     return info.si_pid != 0;
 }
 
+void test_await_remark(const test_process *process, const char *part)
+{
+    for (unsigned long deadline_ms = 0;; test_keep_waiting(&deadline_ms, part)) {
+        char *said = test_read_file(process->err_path.text, NULL);
+        bool found = strstr(said, part);
+        free(said);
+        if (found)
+            return;
+    }
+}
+
 test_output test_finish(test_process *process)
 {
     for (unsigned long deadline_ms = 0; !test_has_exited(process);)

@@ -34,6 +34,9 @@ test_process test_start(test_command command);
 /* Whether it has exited. It must still be given to test_finish(). */
 bool test_has_exited(const test_process *process);
 
+/* Waits until `part` is on its standard error, where a process that outlives it may write too. */
+void test_await_remark(const test_process *process, const char *part);
+
 /* Waits for it to exit; fails the test if that takes too long, or if a sanitizer reported. */
 test_output test_finish(test_process *process);
 
