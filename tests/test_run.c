@@ -108,9 +108,32 @@ static void test_a_run_that_steered_nothing_says_why_that_may_be(void **state)
 {
     assert_contains(ATDB(0, "run", "true").err, "the job made no cuBLAS or cuDNN call");
     /* Such a job does not wait for its summary either. */
-    test_process job = test_atdb_start(*state, "ATDB_WAIT_MS=0", TEST_LIST("run", "true"));
+    test_process job = test_atdb_start(*state, "ATDB_WAIT_MS=00", TEST_LIST("run", "true"));
     test_await_remark(&job, "ATDB_WAIT_MS is 0, so the job asked nothing");
     test_atdb_finish(*state, &job, 0);
+}
+
+static void test_a_wait_that_is_no_number_is_named_and_the_job_runs_with_the_default(void **state)
+{
+    const char *cases[][2] = {
+        {"2000", "2000\n"}, {" 2000\r", "2000\n"},         {"", "\n"}, {"2s", NULL}, {"-1", NULL},
+        {"0.5", NULL},      {"99999999999999999999", NULL}};
+    const char *const *show = TEST_LIST("run", "--quiet", "sh", "-c", "echo $ATDB_WAIT_MS");
+    for (size_t i = 0; i < ATDB_COUNT(cases); i++) {
+        const char *given = cases[i][0];
+        const char *passed_on = cases[i][1];
+        const char *complaint = test_format(
+            *state, "atdb: ATDB_WAIT_MS is '%s', not a count of milliseconds, so 10000 applies\n",
+            given);
+        test_output output =
+            test_atdb(*state, test_format(*state, "ATDB_WAIT_MS=%s", given), 0, show);
+        assert_string_equal(output.out, passed_on ? passed_on : "\n");
+        assert_string_equal(output.err, passed_on ? "" : complaint);
+    }
+    const char *nested =
+        "ASAN_OPTIONS=verify_asan_link_order=0 ATDB_WAIT_MS=2s exec \"$0\" run true";
+    assert_contains(ATDB(0, "run", "sh", "-c", nested, test_built("bin/atdb").text).err,
+                    "ATDB_WAIT_MS is '2s'");
 }
 
 static void test_a_nested_run_joins_the_outer_unless_it_has_its_own_source(void **state)
@@ -341,6 +364,7 @@ int main(void)
         RUN_TEST(test_it_runs_stock_when_disabled_or_the_library_does_not_load),
         RUN_TEST(test_the_users_preload_is_kept_and_an_awkward_path_works),
         RUN_TEST(test_a_run_that_steered_nothing_says_why_that_may_be),
+        RUN_TEST(test_a_wait_that_is_no_number_is_named_and_the_job_runs_with_the_default),
         RUN_TEST(test_a_nested_run_joins_the_outer_unless_it_has_its_own_source),
         RUN_TEST(test_every_rank_gets_the_first_answer_whatever_is_tuned_meanwhile),
         RUN_TEST(test_a_rank_that_outlives_the_leader_is_still_answered),

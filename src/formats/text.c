@@ -109,8 +109,8 @@ atdb_status atdb_text_decode(atdb_bytes bytes, char **out, atdb_error *err)
 
 char *atdb_text_trim(char *text)
 {
-    static const char *const spaces[] = {" ",      "\t",     "\n",     "\u00a0", "\u2009",
-                                         "\u200b", "\u202f", "\u3000", "\ufeff"};
+    static const char *const spaces[] = {" ",      "\t",     "\n",     "\r",     "\u00a0",
+                                         "\u2009", "\u200b", "\u202f", "\u3000", "\ufeff"};
     size_t length = strlen(text);
     for (size_t before = 0; before != length;) {
         before = length;

@@ -3,6 +3,9 @@
 #include "cli/run/run.h"
 
 #include "cli/detach.h"
+#include "cli/output.h"
+#include "formats/number.h"
+#include "formats/text.h"
 #include "ipc/socket.h"
 #include "problem/clock.h"
 #include "problem/paths.h"
@@ -83,6 +86,26 @@ static bool set_number(const char *name, uint64_t number)
     char text[24];
     snprintf(text, sizeof text, "%" PRIu64, number);
     return setenv(name, text, 1) == 0;
+}
+
+/* The preloaded library reads only plain digits, and cannot complain: it is in every process. */
+static void settle_wait(void)
+{
+    const char *given = getenv(ATDB_ENV_WAIT);
+    char *copy = given ? strdup(given) : NULL;
+    if (!copy)
+        return;
+    const char *text = atdb_text_trim(copy);
+    int64_t wait_ms = 0;
+    if (atdb_number_parse(text, false, "", &wait_ms, NULL) == ATDB_OK && wait_ms >= 0) {
+        set_number(ATDB_ENV_WAIT, (uint64_t)wait_ms);
+    } else if (*text) {
+        atdb_say(stderr,
+                 "atdb: " ATDB_ENV_WAIT " is '%.64s', not a count of milliseconds, so %d applies",
+                 text, ATDB_IPC_TOTAL_WAIT_MS);
+        unsetenv(ATDB_ENV_WAIT);
+    }
+    free(copy);
 }
 
 static bool apply_flags(const atdb_cli *cli)
@@ -167,6 +190,7 @@ atdb_status atdb_run_prepare(atdb_run *run, pid_t *helper, atdb_error *err)
 {
     atdb_path library;
     unsetenv(ATDB_ENV_SOCKET);
+    settle_wait();
     ATDB_TRY(find_library(&library, err));
     ATDB_TRY(open_channels(run, err));
     ATDB_TRY(fork_helper(run, helper, err));
@@ -188,6 +212,7 @@ bool atdb_run_join(const atdb_cli *cli)
         return false;
     close(counters_fd);
     close(fd);
+    settle_wait();
     return find_library(&library, NULL) == ATDB_OK && extend_preload(library.text) &&
            apply_flags(cli);
 }
