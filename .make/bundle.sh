@@ -64,6 +64,7 @@ cp docs/examples/*.c "$bundle/examples"
 install docs/examples/demo.sh "$bundle/demo"
 install .make/bundle-test-gpu.sh "$bundle/test-gpu"
 install .make/run-tests.sh "$bundle/gpu-tests"
+install -s "$build/gpu-tests/job" "$bundle/gpu-tests" # it needs only glibc and the vendors' libraries
 
 mib=$(du -sm "$bundle" | cut -f1)
 echo "$bundle: $mib MiB"

@@ -30,8 +30,9 @@ $(BUILD)/standin/libcublas.so.13: $(BUILD)/standin/libcublasLt.so.13
 
 # A job for `atdb run`, which finds the stand-in as PyTorch finds its libraries: by its run path.
 JOB := $(call objects,tests/job) $(BUILD)/obj/tests/standin/core/number.o $(STANDIN)
-LINK_JOB = $(LINK) -Wl,-rpath,'$$ORIGIN/../standin' -Wl,--disable-new-dtags -o $@ $(filter %.o,$^) \
-           -Wl,--no-as-needed $(filter-out %.o %nvrtc.so.13 %curand.so.10 %nvidia-ml.so.1,$^) -lm
+LINK_ANY_JOB = $(LINK) -o $@ $(filter %.o,$^) -Wl,--no-as-needed \
+               $(filter-out %.o %nvrtc.so.13 %curand.so.10 %nvidia-ml.so.1,$^) -lm
+LINK_JOB = $(LINK_ANY_JOB) -Wl,-rpath,'$$ORIGIN/../standin' -Wl,--disable-new-dtags
 
 $(BUILD)/tests/job: $(BUILD)/obj/tests/job/main.o $(JOB)
 	@mkdir -p $(@D)
@@ -44,6 +45,13 @@ $(BUILD)/tests/libjob.so: $(JOB)
 $(BUILD)/tests/job-loader: $(addprefix $(BUILD)/obj/tests/job/,loader/main.o sanitizer.o)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -ldl
+
+# The same job for a real GPU. It takes only the libraries' names from the stand-in.
+$(BUILD)/gpu-tests/job: $(BUILD)/obj/tests/job/main.o $(JOB)
+	@mkdir -p $(@D)
+	$(LINK_ANY_JOB)
+
+$(BUILD)/gpu-tests/test_real_job: | $(BUILD)/gpu-tests/job
 
 # X(NAME) for each attribute of cuBLASLt's descriptors that the headers have.
 $(BUILD)/gen/lt_attributes.h: | $(BUILD)/checked

@@ -26,6 +26,7 @@ job_array job_array_new(standin_type type, int64_t count, int64_t offset_bytes, 
     MUST(cudaMalloc(&array.allocation, bytes + offset_bytes));
     array.data = (char *)array.allocation + offset_bytes;
     MUST(cudaMemcpy(array.data, host, bytes, cudaMemcpyHostToDevice));
+    MUST(cudaStreamSynchronize(NULL)); /* the copy may return early, and our streams do not wait */
     free(host);
     return array;
 }

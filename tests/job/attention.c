@@ -95,7 +95,7 @@ static void run(job_thread *thread, const job_tensor tensors[TENSORS])
         job_destroy(configs.of[0]);
         configs.of[0] = configs.of[--configs.count];
     }
-    job_run_again(thread, job_run_first(thread, &configs, &bindings), &bindings);
+    job_run_to_end(thread, job_run_first(thread, &configs, &bindings), &bindings);
     job_destroy(graph);
     for (size_t i = 0; i < COUNT(operations); i++)
         job_destroy(operations[i]);
@@ -123,7 +123,6 @@ void job_attention(job_thread *thread)
     open_tensors(thread, tensors);
     job_begin(thread);
     run(thread, tensors);
-    job_end(thread);
     expect(tensors, (double)job_number(thread->step, "alpha", 1) *
                         (job_number(thread->step, "divide", 0) ? 1 / scalar : scalar));
     job_check(thread, &tensors[S].array,

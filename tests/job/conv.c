@@ -243,8 +243,7 @@ void job_conv(job_thread *thread)
         configs = find_configs(thread, &made, false, true);
         plan = job_run_first(thread, &configs, &bindings);
     }
-    job_run_again(thread, plan, &bindings);
-    job_end(thread);
+    job_run_to_end(thread, plan, &bindings);
     expect(&made);
     job_check(thread, &made.tensors[made.way->written].array,
               uses_tf32(thread) ? STANDIN_TF32 : thread->type);

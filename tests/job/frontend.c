@@ -211,11 +211,12 @@ job_descriptor job_run_first(job_thread *thread, job_configs *configs, const job
     return plan;
 }
 
-void job_run_again(job_thread *thread, job_descriptor plan, const job_bindings *bindings)
+void job_run_to_end(job_thread *thread, job_descriptor plan, const job_bindings *bindings)
 {
     if (!plan)
         job_exit(1, "%s: unable to find an engine to execute this computation", thread->step->verb);
     for (int64_t i = 1; i < job_number(thread->step, "repeat", 1); i++)
         MUST(job_execute(thread, plan, bindings));
+    job_end(thread);
     job_destroy(plan);
 }

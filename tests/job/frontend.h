@@ -7,7 +7,7 @@
 
 typedef cudnnBackendDescriptor_t job_descriptor;
 
-enum { JOB_MAX_RANK = 5, JOB_MAX_CONFIGS = 64, JOB_MAX_BOUND = 4 };
+enum { JOB_MAX_RANK = 5, JOB_MAX_CONFIGS = 512, JOB_MAX_BOUND = 4 };
 
 typedef struct job_tensor {
     int64_t sizes[JOB_MAX_RANK], strides[JOB_MAX_RANK], uid;
@@ -57,7 +57,8 @@ cudnnStatus_t job_execute(job_thread *thread, job_descriptor plan, const job_bin
 job_descriptor job_run_first(job_thread *thread, job_configs *configs,
                              const job_bindings *bindings);
 
-/* Runs a plan that has run once for the rest of `repeat`, and destroys it. */
-void job_run_again(job_thread *thread, job_descriptor plan, const job_bindings *bindings);
+/* Runs a plan that has run once for the rest of `repeat`, calls job_end(), and only then destroys
+ * the plan, whose kernel a captured graph still needs. */
+void job_run_to_end(job_thread *thread, job_descriptor plan, const job_bindings *bindings);
 
 #endif

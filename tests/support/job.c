@@ -23,7 +23,9 @@ test_ran test_job_start(test_daemon *daemon, test_job job)
     test_ran ran = {daemon, .status = job.status,
                     .log_path = test_format(daemon, "%s/log-%u", daemon->folder.text, runs++)};
     atdb_path atdb = test_built("bin/atdb");
-    atdb_path program = test_built(job.linked ? "tests/job" : "tests/job-loader");
+    atdb_path program = test_built(job.real     ? "gpu-tests/job"
+                                   : job.linked ? "tests/job"
+                                                : "tests/job-loader");
     atdb_path library = test_built("tests/libjob.so");
     word_list argv = {0};
     word_list env = {0};
@@ -33,9 +35,11 @@ test_ran test_job_start(test_daemon *daemon, test_job job)
         append(&argv, TEST_LIST("--"));
     }
     append(&argv, job.launcher);
-    append(&argv, TEST_LIST(program.text, job.linked ? NULL : library.text));
+    append(&argv, TEST_LIST(program.text, job.linked || job.real ? NULL : library.text));
     append(&argv, job.steps);
-    append(&env, TEST_LIST("CUDA_VISIBLE_DEVICES", "ATDB_TOKEN", "ATDB_DISABLE",
+    if (!job.real)
+        append(&env, TEST_LIST("CUDA_VISIBLE_DEVICES"));
+    append(&env, TEST_LIST("ATDB_TOKEN", "ATDB_DISABLE",
                            test_format(daemon, "XDG_RUNTIME_DIR=%s", daemon->folder.text),
                            test_format(daemon, "ATDB_SERVER=%s", daemon->socket),
                            test_format(daemon, "STANDIN_LOG=%s", ran.log_path)));

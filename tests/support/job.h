@@ -14,7 +14,8 @@ typedef struct test_job {
     const char *const *launcher; /* is given the job's command line */
     bool stock;                  /* without `atdb run` */
     bool linked;                 /* to the libraries, instead of opening them late as Python does */
-    int status;                  /* that it must exit with */
+    bool real;  /* linked to the libraries that the loader finds, not the stand-in */
+    int status; /* that it must exit with */
 } test_job;
 
 /* Its text lives in the daemon's arena. */

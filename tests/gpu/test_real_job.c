@@ -1,0 +1,81 @@
+/* tests/job under `atdb run`, on a real GPU. The job checks each of its results on the CPU. */
+#include "gpu/library.h"
+#include "problem/names.h"
+#include "tests/support/job.h"
+
+/* Five problems, of which the first is misaligned, so that its winner may be a padded one. */
+#define ALL_WITH(options)                                                                          \
+    "gemm m=1021 n=256 k=256" options, "linear m=256 n=128 k=256" options,                         \
+        CONV "way=forward" options, CONV "way=data" options, CONV "way=filter" options
+#define CONV "conv n=4 c=32 k=32 size=14 "
+#define ALL_STEERED "{'hits':5,'misses':0,'fallbacks':0}"
+
+static char loader_path[4 * sizeof(atdb_path)] = "LD_LIBRARY_PATH=";
+
+#define RUN_REAL_JOB(...) RUN_JOB(__VA_ARGS__, .real = true, ENV(loader_path))
+
+static void add_folder_of(atdb_library_id id)
+{
+    atdb_error err;
+    void *library = NULL;
+    assert_ok(atdb_library_open(id, &library, &err));
+    const char *path = atdb_library_path(library);
+    require(strrchr(path, '/'));
+    atdb_append(loader_path, sizeof loader_path, "%.*s:", (int)(strrchr(path, '/') - path), path);
+}
+
+static void find_libraries(void)
+{
+    atdb_error err;
+    assert_ok(atdb_libraries_choose(getenv("ATDB_TEST_LIBS"), &err));
+    add_folder_of(ATDB_LIB_CUBLASLT);
+    add_folder_of(ATDB_LIB_CUDNN);
+    add_folder_of(ATDB_LIB_CUDART);
+    loader_path[strlen(loader_path) - 1] = '\0';
+}
+
+static int record_and_tune(void **state)
+{
+    find_libraries();
+    *state = test_daemon_new();
+    test_daemon_start(*state, TEST_LIST("--tune-misses", "off"), TEST_LIST(loader_path));
+    test_ran ran = RUN_REAL_JOB(STEPS(ALL_WITH("")));
+    test_assert_summary(&ran, "{'hits':0,'misses':5,'fallbacks':0}");
+    test_atdb(*state, NULL, 0, TEST_LIST("tune", "--misses", "--effort", "quick"));
+    return 0;
+}
+
+static void test_threads_with_their_own_streams_are_steered(void **state)
+{
+    test_ran ran = RUN_REAL_JOB(STEPS(ALL_WITH(" threads=4 stream=1 repeat=5")));
+    test_assert_summary(&ran, "{'hits':5,'misses':0}");
+}
+
+/* A call that is illegal during a capture would end it, and the job would fail. The stock run shows
+ * that the job and the libraries make none of their own. */
+static void test_first_calls_may_come_during_a_capture(void **state)
+{
+    RUN_REAL_JOB(STEPS(ALL_WITH(" capture=1")), .stock = true);
+    test_ran ran = RUN_REAL_JOB(STEPS(ALL_WITH(" capture=1")), FLAGS("--scratch", "0"));
+    test_assert_summary(&ran, ALL_STEERED);
+}
+
+static void test_what_has_run_with_scratch_can_be_captured(void **state)
+{
+    test_ran ran = RUN_REAL_JOB(STEPS(ALL_WITH(""), ALL_WITH(" capture=1")));
+    test_assert_summary(&ran, "{'hits':5,'misses':0}");
+    const json_t *reasons = json_object_get(
+        json_array_get(test_json_lines((test_output){.out = strstr(ran.err, "{\"hits\"")}), 0),
+        "fallbacks_by_reason");
+    assert_int_equal(json_object_size(reasons), json_object_get(reasons, "no_scratch") != NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_threads_with_their_own_streams_are_steered),
+        cmocka_unit_test(test_first_calls_may_come_during_a_capture),
+        cmocka_unit_test(test_what_has_run_with_scratch_can_be_captured),
+    };
+    return cmocka_run_group_tests(tests, record_and_tune, test_daemon_teardown);
+}
