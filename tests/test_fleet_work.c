@@ -212,8 +212,7 @@ static void test_failure_reaches_the_asker_and_a_bad_wish_stops_nothing(void **s
     test_redis_call(&test_server, "SADD %s junk", board);
     test_script_set("hold", false);
     await_done(A, held);
-    for (unsigned long deadline_ms = 0; !strstr(test_daemon_log(test_hosts[B]), "refusing a wish");)
-        test_keep_waiting(&deadline_ms, "the wish to be refused");
+    test_await_remark(&test_hosts[B]->process, "refusing a wish");
     await_done(A, submit(A, 3, SCRIPT_PLAIN));
 }
 

@@ -68,8 +68,7 @@ static void test_variables_stand_in_for_flags_and_flags_win(void **state)
                             test_format(daemon, "AUTOTUNED_LISTEN=127.0.0.1:0, %s", daemon->socket),
                             "AUTOTUNED_GPUS=many");
     daemon->process = test_start(command);
-    for (unsigned long deadline_ms = 0; !strstr(test_daemon_log(daemon), " is ready");)
-        test_keep_waiting(&deadline_ms, "autotuned to start");
+    test_await_remark(&daemon->process, " is ready");
     assert_contains(test_daemon_log(daemon), "listening on http://127.0.0.1:");
     assert_string_equal(test_health(daemon)->version, ATDB_VERSION);
     test_daemon_stop(daemon);

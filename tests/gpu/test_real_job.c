@@ -8,7 +8,6 @@
     "gemm m=1021 n=256 k=256" options, "linear m=256 n=128 k=256" options,                         \
         CONV "way=forward" options, CONV "way=data" options, CONV "way=filter" options
 #define CONV "conv n=4 c=32 k=32 size=14 "
-#define ALL_STEERED "{'hits':5,'misses':0,'fallbacks':0}"
 
 static char loader_path[4 * sizeof(atdb_path)] = "LD_LIBRARY_PATH=";
 
@@ -57,16 +56,15 @@ static void test_first_calls_may_come_during_a_capture(void **state)
 {
     RUN_REAL_JOB(STEPS(ALL_WITH(" capture=1")), .stock = true);
     test_ran ran = RUN_REAL_JOB(STEPS(ALL_WITH(" capture=1")), FLAGS("--scratch", "0"));
-    test_assert_summary(&ran, ALL_STEERED);
+    test_assert_summary(&ran, "{'hits':5,'misses':0,'fallbacks':0}");
 }
 
 static void test_what_has_run_with_scratch_can_be_captured(void **state)
 {
     test_ran ran = RUN_REAL_JOB(STEPS(ALL_WITH(""), ALL_WITH(" capture=1")));
     test_assert_summary(&ran, "{'hits':5,'misses':0}");
-    const json_t *reasons = json_object_get(
-        json_array_get(test_json_lines((test_output){.out = strstr(ran.err, "{\"hits\"")}), 0),
-        "fallbacks_by_reason");
+    const json_t *reasons =
+        json_object_get(json_array_get(test_job_summary(&ran), 0), "fallbacks_by_reason");
     assert_int_equal(json_object_size(reasons), json_object_get(reasons, "no_scratch") != NULL);
 }
 

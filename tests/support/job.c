@@ -75,11 +75,15 @@ void test_assert_logged(const test_ran *ran, size_t count, const char *words)
                   ran->err);
 }
 
-void test_assert_summary(const test_ran *ran, const char *members)
+const json_t *test_job_summary(const test_ran *ran)
 {
     assert_contains(ran->err, "{\"hits\"");
-    test_assert_line(test_json_lines((test_output){.out = strstr(ran->err, "{\"hits\"")}), 0,
-                     members);
+    return test_json_lines((test_output){.out = strstr(ran->err, "{\"hits\"")});
+}
+
+void test_assert_summary(const test_ran *ran, const char *members)
+{
+    test_assert_line(test_job_summary(ran), 0, members);
 }
 
 const char *test_job_digest(const test_ran *ran)

@@ -41,6 +41,9 @@ test_ran test_job_run(test_daemon *daemon, test_job job);
 /* Exactly `count` lines of the log have all of `words`. */
 void test_assert_logged(const test_ran *ran, size_t count, const char *words);
 
+/* As test_json_lines(), from the closing summary on. */
+const json_t *test_job_summary(const test_ran *ran);
+
 /* Members of the closing summary, as for test_assert_line(). */
 void test_assert_summary(const test_ran *ran, const char *members);
 
