@@ -238,6 +238,22 @@ static void test_padded_winner_runs_where_there_is_scratch_and_a_plain_one_elsew
     RUN_JOB(STEPS("gemm" RAGGED " capture=1"), FLAGS("--strict", "--scratch", "0"));
 }
 
+/* The job checks its result, to which C would be added twice if the edge had been written. */
+static void test_split_winner_that_is_refused_midway_leaves_the_output_alone(void **state)
+{
+    const char *const *steps = TEST_LIST("gemm m=512 n=513 k=8 transb=1 beta=1");
+    RUN_JOB(.steps = steps);
+    test_job_tune_misses(*state);
+    test_ran ran = RUN_JOB(.steps = steps, FLAGS("--strict"));
+    test_assert_logged(&ran, 1, "matmul algo=71 n=512");
+    test_assert_logged(&ran, 1, "matmul algo=6 n=8");
+
+    ran = RUN_JOB(.steps = steps, ENV("STANDIN_FAULT=refused"));
+    test_assert_logged(&ran, 1, "matmul algo=6 n=8");
+    test_assert_logged(&ran, 1, "refuse algo=71");
+    test_assert_logged(&ran, 1, "matmul n=513");
+}
+
 static int tune(void **state)
 {
     *state =
@@ -264,6 +280,7 @@ int main(void)
         cmocka_unit_test(test_other_values_of_modelled_attributes_pass_through),
         cmocka_unit_test(test_algorithm_refused_at_launch_is_tried_once),
         cmocka_unit_test(test_padded_winner_runs_where_there_is_scratch_and_a_plain_one_elsewhere),
+        cmocka_unit_test(test_split_winner_that_is_refused_midway_leaves_the_output_alone),
         cmocka_unit_test(test_copy_kernel_is_compiled_in_the_job_only_where_it_must_be),
     };
     return cmocka_run_group_tests(tests, tune, test_daemon_teardown);

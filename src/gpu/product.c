@@ -33,9 +33,11 @@ static atdb_status lay_out(const atdb_gemm *gemm, const atdb_recipe *recipe,
 {
     bool suits =
         recipe->kind == ATDB_RECIPE_PADDED && atdb_padded_layout_of(gemm, &recipe->padding, out);
-    for (int operand = ATDB_A; suits && operand < ATDB_OPERANDS; operand++) {
-        atdb_matrix matrix = atdb_gemm_matrix(&out->inner, operand);
-        suits = atdb_copy_covers(&matrix);
+    for (size_t part = 0; suits && part < out->count; part++) {
+        for (int operand = ATDB_A; suits && operand < ATDB_OPERANDS; operand++) {
+            atdb_matrix matrix = atdb_gemm_matrix(&out->parts[part].inner, operand);
+            suits = atdb_copy_covers(&matrix);
+        }
     }
     return suits ? ATDB_OK
                  : atdb_fail(err, ATDB_ERR_UNSUPPORTED, "the recipe does not suit the product");
@@ -51,90 +53,83 @@ atdb_status atdb_product_make(const atdb_matmul_call *call, const atdb_gemm *gem
         atdb_padded_layout layout;
         const atdb_padding *padding = &recipe->padding;
         ATDB_TRY(lay_out(gemm, recipe, &layout, err));
-        ATDB_TRY(add_part(call->handle, &layout.inner, &padding->lt, &product.algo, &product, err));
-        if (layout.has_edge)
-            ATDB_TRY(add_part(call->handle, &layout.edge, &padding->edge, &product.edge_algo,
-                              &product, err));
+        ATDB_TRY(add_part(call->handle, &layout.parts[ATDB_BODY].inner, &padding->lt, &product.algo,
+                          &product, err));
+        if (layout.count > ATDB_EDGE)
+            ATDB_TRY(add_part(call->handle, &layout.parts[ATDB_EDGE].inner, &padding->edge,
+                              &product.edge_algo, &product, err));
         product.scratch_bytes = layout.scratch_bytes;
     }
     *out = product;
     return ATDB_OK;
 }
 
+typedef struct operands {
+    atdb_matmul_call call;
+    const char *bias;
+} operands;
+
+static atdb_status copy_operand(const atdb_padded_part *part, const atdb_matmul_call *given,
+                                atdb_operand operand, const void *from, size_t at, const void **out,
+                                atdb_error *err)
+{
+    atdb_matrix from_shape = atdb_gemm_matrix(&part->outer, operand);
+    atdb_matrix to_shape = atdb_gemm_matrix(&part->inner, operand);
+    char *to = (char *)given->scratch + at;
+    *out = to;
+    return atdb_copy_launch(to, &to_shape, (const char *)from + part->offsets[operand], &from_shape,
+                            given->stream, err);
+}
+
+/* Points those of `inner` that the part copies at their copies. */
+static atdb_status copy_in(const atdb_padded_part *part, const operands *given, operands *inner,
+                           atdb_error *err)
+{
+    const atdb_matmul_call *call = &given->call;
+    if (part->copied & ATDB_COPY_A)
+        ATDB_TRY(copy_operand(part, call, ATDB_A, call->a, part->a_at, &inner->call.a, err));
+    if (part->copied & ATDB_COPY_B)
+        ATDB_TRY(copy_operand(part, call, ATDB_B, call->b, part->b_at, &inner->call.b, err));
+    if (part->copied & ATDB_COPY_D)
+        inner->call.c = inner->call.d = (char *)call->scratch + part->d_at;
+    if ((part->copied & ATDB_COPY_D) && part->outer.beta_nonzero)
+        ATDB_TRY(copy_operand(part, call, ATDB_C, call->c, part->d_at, &inner->call.c, err));
+    if (!(part->copied & ATDB_COPY_BIAS))
+        return ATDB_OK;
+    atdb_matrix from = {part->outer.m, 1, part->outer.m, 1, 0, part->outer.d_type, 0};
+    atdb_matrix to = {part->inner.m, 1, part->inner.m, 1, 0, part->outer.d_type, 0};
+    char *bias = (char *)call->scratch + part->bias_at;
+    inner->bias = bias;
+    return atdb_copy_launch(bias, &to, given->bias + part->bias_offset, &from, call->stream, err);
+}
+
 /* With descriptors of its own, since the caller's have other sizes and perhaps another bias. */
-static atdb_status launch_part(const atdb_gemm *part, atdb_matmul_call call, const void *bias,
+static atdb_status launch_part(const atdb_padded_part *part, const operands *inner,
                                const cublasLtMatmulAlgo_t *algo, atdb_error *err)
 {
+    atdb_matmul_call call = inner->call;
     call.desc = NULL;
     call.a_layout = call.b_layout = call.c_layout = call.d_layout = NULL;
-    atdb_status status = atdb_matmul_describe(part, &call, err);
-    if (status == ATDB_OK && part->align_bias)
-        status = atdb_matmul_set_bias(&call, bias, err);
+    atdb_status status = atdb_matmul_describe(&part->inner, &call, err);
+    if (status == ATDB_OK && part->inner.align_bias)
+        status = atdb_matmul_set_bias(&call, inner->bias, err);
     if (status == ATDB_OK)
         status = atdb_algo_launch(&call, algo, err);
     atdb_matmul_release(&call);
     return status;
 }
 
-typedef struct padded_run {
-    const atdb_gemm *gemm;
-    const atdb_matmul_call *given;
-    atdb_padded_layout layout;
-    uint32_t copied;
-    const char *given_bias, *inner_bias;
-    atdb_matmul_call inner;
-} padded_run;
-
-static atdb_status copy_operand(const padded_run *run, atdb_operand operand, const void *from,
-                                size_t at, const void **out, atdb_error *err)
+static atdb_status copy_out(const atdb_padded_part *part, const atdb_matmul_call *given,
+                            atdb_error *err)
 {
-    atdb_matrix from_shape = atdb_gemm_matrix(run->gemm, operand);
-    atdb_matrix to_shape = atdb_gemm_matrix(&run->layout.inner, operand);
-    char *to = (char *)run->given->scratch + at;
-    *out = to;
-    return atdb_copy_launch(to, &to_shape, from, &from_shape, run->given->stream, err);
-}
-
-static atdb_status copy_in(padded_run *run, atdb_error *err)
-{
-    const atdb_matmul_call *given = run->given;
-    const atdb_padded_layout *layout = &run->layout;
-    if (run->copied & ATDB_COPY_A)
-        ATDB_TRY(copy_operand(run, ATDB_A, given->a, layout->a_at, &run->inner.a, err));
-    if (run->copied & ATDB_COPY_B)
-        ATDB_TRY(copy_operand(run, ATDB_B, given->b, layout->b_at, &run->inner.b, err));
-    if (run->copied & ATDB_COPY_D)
-        run->inner.c = run->inner.d = (char *)given->scratch + layout->d_at;
-    if ((run->copied & ATDB_COPY_D) && run->gemm->beta_nonzero)
-        ATDB_TRY(copy_operand(run, ATDB_C, given->c, layout->d_at, &run->inner.c, err));
-    if (!(run->copied & ATDB_COPY_BIAS))
+    if (!(part->copied & ATDB_COPY_D))
         return ATDB_OK;
-    atdb_matrix from = {run->gemm->m, 1, run->gemm->m, 1, 0, run->gemm->d_type, 0};
-    atdb_matrix to = {layout->inner.m, 1, layout->inner.m, 1, 0, run->gemm->d_type, 0};
-    char *bias = (char *)given->scratch + layout->bias_at;
-    run->inner_bias = bias;
-    return atdb_copy_launch(bias, &to, run->given_bias, &from, given->stream, err);
-}
-
-static atdb_status copy_out(const padded_run *run, atdb_error *err)
-{
-    atdb_matrix from = atdb_gemm_matrix(&run->layout.inner, ATDB_D);
-    atdb_matrix to = atdb_gemm_matrix(run->gemm, ATDB_D);
+    atdb_matrix from = atdb_gemm_matrix(&part->inner, ATDB_D);
+    atdb_matrix to = atdb_gemm_matrix(&part->outer, ATDB_D);
     to.rows = from.rows < to.rows ? from.rows : to.rows;
     to.columns = from.columns < to.columns ? from.columns : to.columns;
-    return atdb_copy_launch(run->given->d, &to, run->inner.d, &from, run->given->stream, err);
-}
-
-static atdb_status launch_edge(const padded_run *run, const atdb_product *product, atdb_error *err)
-{
-    const int64_t *offsets = run->layout.edge_offsets;
-    atdb_matmul_call call = *run->given;
-    call.a = (const char *)call.a + offsets[ATDB_A];
-    call.b = (const char *)call.b + offsets[ATDB_B];
-    call.c = call.c ? (const char *)call.c + offsets[ATDB_C] : NULL;
-    call.d = (char *)call.d + offsets[ATDB_D];
-    const char *bias = run->given_bias ? run->given_bias + run->layout.edge_bias_offset : NULL;
-    return launch_part(&run->layout.edge, call, bias, &product->edge_algo, err);
+    return atdb_copy_launch((char *)given->d + part->offsets[ATDB_D], &to,
+                            (char *)given->scratch + part->d_at, &from, given->stream, err);
 }
 
 atdb_status atdb_product_launch(const atdb_product *product, const atdb_gemm *gemm,
@@ -143,18 +138,25 @@ atdb_status atdb_product_launch(const atdb_product *product, const atdb_gemm *ge
     if (product->recipe.kind == ATDB_RECIPE_LT)
         return atdb_algo_launch(call, &product->algo, err);
 
-    padded_run run = {
-        .gemm = gemm, .given = call, .copied = product->recipe.padding.copied, .inner = *call};
-    ATDB_TRY(lay_out(gemm, &product->recipe, &run.layout, err));
-    if (call->scratch_bytes < run.layout.scratch_bytes || (uintptr_t)call->scratch % 256)
+    atdb_padded_layout layout;
+    operands given = {.call = *call};
+    ATDB_TRY(lay_out(gemm, &product->recipe, &layout, err));
+    if (call->scratch_bytes < layout.scratch_bytes || (uintptr_t)call->scratch % 256)
         return atdb_fail(err, ATDB_ERR_INVALID, "the product needs %zu bytes of aligned scratch",
-                         run.layout.scratch_bytes);
+                         layout.scratch_bytes);
     if (gemm->align_bias)
-        ATDB_TRY(atdb_matmul_get_bias(call, (const void **)&run.given_bias, err));
-    run.inner_bias = run.given_bias;
-    ATDB_TRY(copy_in(&run, err));
-    ATDB_TRY(launch_part(&run.layout.inner, run.inner, run.inner_bias, &product->algo, err));
-    if (run.layout.has_edge)
-        ATDB_TRY(launch_edge(&run, product, err));
-    return run.copied & ATDB_COPY_D ? copy_out(&run, err) : ATDB_OK;
+        ATDB_TRY(atdb_matmul_get_bias(call, (const void **)&given.bias, err));
+
+    /* The edge runs first and into the scratch, so a refusal of either part has changed nothing. */
+    operands body = given;
+    ATDB_TRY(copy_in(&layout.parts[ATDB_BODY], &given, &body, err));
+    if (layout.count > ATDB_EDGE) {
+        operands edge = body;
+        ATDB_TRY(copy_in(&layout.parts[ATDB_EDGE], &given, &edge, err));
+        ATDB_TRY(launch_part(&layout.parts[ATDB_EDGE], &edge, &product->edge_algo, err));
+    }
+    ATDB_TRY(launch_part(&layout.parts[ATDB_BODY], &body, &product->algo, err));
+    for (size_t part = 0; part < layout.count; part++)
+        ATDB_TRY(copy_out(&layout.parts[part], call, err));
+    return ATDB_OK;
 }

@@ -20,47 +20,75 @@ static size_t reserve(atdb_padded_layout *layout, int64_t elements, atdb_dtype d
     return at;
 }
 
-/* Gives the operand of the inner product a place in the scratch. */
-static size_t move(atdb_padded_layout *layout, atdb_operand operand, int64_t *ld, int64_t *stride,
+/* The elements of one vector. */
+static int64_t step_of(const atdb_gemm *gemm)
+{
+    return VECTOR_BYTES / (int64_t)atdb_dtype_bytes(gemm->a_type);
+}
+
+/* Gives an operand of an inner product a place in the scratch. */
+static size_t move(atdb_padded_layout *layout, atdb_matrix matrix, int64_t *ld, int64_t *stride,
                    uint32_t *alignment)
 {
-    atdb_matrix matrix = atdb_gemm_matrix(&layout->inner, operand);
     *ld = round_up(matrix.rows, LINE_BYTES / (int64_t)atdb_dtype_bytes(matrix.dtype));
     *stride = matrix.stride ? *ld * matrix.columns : *stride;
     *alignment = ATDB_GEMM_MAX_ALIGNMENT;
     return reserve(layout, *ld * matrix.columns * (matrix.stride ? matrix.batch : 1), matrix.dtype);
 }
 
-static uint32_t shifted(uint32_t alignment, int64_t offset)
+static bool add_part(atdb_padded_layout *layout, atdb_padded_part part)
 {
-    return alignment ? atdb_alignment_class((uint64_t)offset | alignment, ATDB_GEMM_MAX_ALIGNMENT)
-                     : 0;
+    atdb_gemm *inner = &part.inner;
+    if (part.copied & ATDB_COPY_A)
+        part.a_at = move(layout, atdb_gemm_matrix(inner, ATDB_A), &inner->lda, &inner->stride_a,
+                         &inner->align_a);
+    if (part.copied & ATDB_COPY_B)
+        part.b_at = move(layout, atdb_gemm_matrix(inner, ATDB_B), &inner->ldb, &inner->stride_b,
+                         &inner->align_b);
+    if (part.copied & ATDB_COPY_D) {
+        part.d_at = move(layout, atdb_gemm_matrix(inner, ATDB_D), &inner->ldd, &inner->stride_d,
+                         &inner->align_d);
+        inner->ldc = inner->ldd;
+        inner->stride_c = inner->stride_d;
+        inner->align_c = inner->align_d;
+        inner->out_of_place = 0;
+    }
+    if (part.copied & ATDB_COPY_BIAS) {
+        part.bias_at = reserve(layout, inner->m, inner->d_type);
+        inner->align_bias = ATDB_GEMM_MAX_ALIGNMENT;
+    }
+    if (atdb_gemm_normalise(inner, NULL) != ATDB_OK)
+        return false;
+    layout->parts[layout->count++] = part;
+    return true;
 }
 
-static void place_edge(const atdb_gemm *gemm, atdb_padded_layout *layout)
+/* The edge is padded too, though it is only a sliver. As it lies, it would need a kernel from
+ * another of cuBLASLt's modules, and loading that would hold up each process's first call. */
+static atdb_padded_part edge_of(const atdb_padded_part *body)
 {
-    int64_t row = layout->inner.m < gemm->m ? layout->inner.m : 0;
-    int64_t column = layout->inner.n < gemm->n ? layout->inner.n : 0;
+    const atdb_gemm *gemm = &body->outer;
+    atdb_padded_part edge = {.outer = *gemm, .inner = body->inner};
+    int64_t row = body->inner.m < gemm->m ? body->inner.m : 0;
+    int64_t column = body->inner.n < gemm->n ? body->inner.n : 0;
     int64_t d_bytes = (int64_t)atdb_dtype_bytes(gemm->d_type);
-    int64_t *offsets = layout->edge_offsets;
-    offsets[ATDB_A] =
+    edge.offsets[ATDB_A] =
         row * (gemm->trans_a ? gemm->lda : 1) * (int64_t)atdb_dtype_bytes(gemm->a_type);
-    offsets[ATDB_B] =
+    edge.offsets[ATDB_B] =
         column * (gemm->trans_b ? 1 : gemm->ldb) * (int64_t)atdb_dtype_bytes(gemm->b_type);
-    offsets[ATDB_C] = (row + column * gemm->ldc) * d_bytes;
-    offsets[ATDB_D] = (row + column * gemm->ldd) * d_bytes;
-    layout->edge_bias_offset = row * d_bytes;
-
-    atdb_gemm *edge = &layout->edge;
-    *edge = *gemm;
-    edge->m -= row;
-    edge->n -= column;
-    edge->align_a = shifted(gemm->align_a, offsets[ATDB_A]);
-    edge->align_b = shifted(gemm->align_b, offsets[ATDB_B]);
-    edge->align_c = shifted(gemm->align_c, offsets[ATDB_C]);
-    edge->align_d = shifted(gemm->align_d, offsets[ATDB_D]);
-    edge->align_bias = shifted(gemm->align_bias, layout->edge_bias_offset);
-    layout->has_edge = true;
+    edge.offsets[ATDB_C] = (row + column * gemm->ldc) * d_bytes;
+    edge.offsets[ATDB_D] = (row + column * gemm->ldd) * d_bytes;
+    edge.bias_offset = row * d_bytes;
+    edge.outer.m -= row;
+    edge.outer.n -= column;
+    if (row) {
+        edge.inner.m = round_up(edge.outer.m, step_of(gemm));
+        edge.copied = ATDB_COPY_A | ATDB_COPY_D | (gemm->align_bias ? ATDB_COPY_BIAS : 0);
+    } else {
+        edge.inner.n = round_up(edge.outer.n, step_of(gemm));
+        edge.copied = ATDB_COPY_B | ATDB_COPY_D;
+    }
+    return edge;
 }
 
 /* The operands that a larger size would overrun. */
@@ -77,50 +105,29 @@ static bool is_near(int64_t size, int64_t original)
     return size > 0 && size >= original - MAX_CHANGE && size <= original + MAX_CHANGE;
 }
 
-/* Only one edge may be split off, and never of k, whose two sums would be rounded apart.
- * If the edge is refused, the inner product must not have overwritten C. */
+/* Only one edge may be split off, and never of k, whose two sums would be rounded apart. */
 static bool suits(const atdb_gemm *gemm, const atdb_padding *padding)
 {
     uint32_t copiable =
         ATDB_COPY_A | ATDB_COPY_B | ATDB_COPY_D | (gemm->align_bias ? ATDB_COPY_BIAS : 0);
-    bool repeatable = (padding->m >= gemm->m && padding->n >= gemm->n) || !gemm->beta_nonzero ||
-                      gemm->out_of_place || (padding->copied & ATDB_COPY_D);
     return atdb_gemm_is_plain(gemm) && is_near(padding->m, gemm->m) &&
            is_near(padding->n, gemm->n) && is_near(padding->k, gemm->k) && padding->k >= gemm->k &&
            (padding->m >= gemm->m || padding->n >= gemm->n) && !(padding->copied & ~copiable) &&
-           repeatable && !(overrun(gemm, padding) & ~padding->copied);
+           !(overrun(gemm, padding) & ~padding->copied);
 }
 
 bool atdb_padded_layout_of(const atdb_gemm *gemm, const atdb_padding *padding,
                            atdb_padded_layout *out)
 {
-    if (!suits(gemm, padding))
+    atdb_padded_part body = {.outer = *gemm, .inner = *gemm, .copied = padding->copied};
+    body.inner.m = padding->m;
+    body.inner.n = padding->n;
+    body.inner.k = padding->k;
+    *out = (atdb_padded_layout){0};
+    if (!suits(gemm, padding) || !add_part(out, body))
         return false;
-    atdb_padded_layout layout = {.inner = *gemm};
-    atdb_gemm *inner = &layout.inner;
-    inner->m = padding->m;
-    inner->n = padding->n;
-    inner->k = padding->k;
-    if (padding->copied & ATDB_COPY_A)
-        layout.a_at = move(&layout, ATDB_A, &inner->lda, &inner->stride_a, &inner->align_a);
-    if (padding->copied & ATDB_COPY_B)
-        layout.b_at = move(&layout, ATDB_B, &inner->ldb, &inner->stride_b, &inner->align_b);
-    if (padding->copied & ATDB_COPY_D) {
-        layout.d_at = move(&layout, ATDB_D, &inner->ldd, &inner->stride_d, &inner->align_d);
-        inner->ldc = inner->ldd;
-        inner->stride_c = inner->stride_d;
-        inner->align_c = inner->align_d;
-        inner->out_of_place = 0;
-    }
-    if (padding->copied & ATDB_COPY_BIAS) {
-        layout.bias_at = reserve(&layout, inner->m, inner->d_type);
-        inner->align_bias = ATDB_GEMM_MAX_ALIGNMENT;
-    }
-    if (inner->m < gemm->m || inner->n < gemm->n)
-        place_edge(gemm, &layout);
-    *out = layout;
-    return atdb_gemm_normalise(&out->inner, NULL) == ATDB_OK &&
-           (!layout.has_edge || atdb_gemm_normalise(&out->edge, NULL) == ATDB_OK);
+    return (padding->m >= gemm->m && padding->n >= gemm->n) ||
+           add_part(out, edge_of(&out->parts[ATDB_BODY]));
 }
 
 static bool lies_askew(const atdb_gemm *gemm, atdb_operand operand)
@@ -142,7 +149,7 @@ static atdb_padding with_copies(const atdb_gemm *gemm, atdb_padding padding)
 size_t atdb_paddings_for(const atdb_gemm *gemm, atdb_padding out[ATDB_MAX_PADDINGS])
 {
     /* A size matters only where it is the length of some operand's columns. */
-    int64_t step = VECTOR_BYTES / (int64_t)atdb_dtype_bytes(gemm->a_type);
+    int64_t step = step_of(gemm);
     int64_t m = round_up(gemm->m, step);
     int64_t n = gemm->trans_b ? round_up(gemm->n, step) : gemm->n;
     int64_t k = gemm->trans_a || !gemm->trans_b ? round_up(gemm->k, step) : gemm->k;

@@ -12,13 +12,20 @@
 #define ATDB_COPY_D 4U
 #define ATDB_COPY_BIAS 8U
 
-typedef struct atdb_padded_layout {
+/* An aligned product that computes some rows or columns of the caller's. */
+typedef struct atdb_padded_part {
+    atdb_gemm outer;                             /* the caller's, from the part's first on */
+    int64_t offsets[ATDB_OPERANDS], bias_offset; /* of its operands, in bytes */
     atdb_gemm inner;
-    bool has_edge;
-    atdb_gemm edge; /* the last rows or columns, on the caller's own operands */
-    int64_t edge_offsets[ATDB_OPERANDS]; /* in bytes */
-    int64_t edge_bias_offset;
+    uint32_t copied;                  /* the edge shares its other operands with the body */
     size_t a_at, b_at, d_at, bias_at; /* within the scratch, for those that are copied */
+} atdb_padded_part;
+
+enum { ATDB_BODY, ATDB_EDGE, ATDB_MAX_PARTS };
+
+typedef struct atdb_padded_layout {
+    atdb_padded_part parts[ATDB_MAX_PARTS];
+    size_t count; /* there is an edge if the body leaves rows or columns over */
     size_t scratch_bytes;
 } atdb_padded_layout;
 

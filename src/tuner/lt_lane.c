@@ -43,15 +43,25 @@ static atdb_status suggest(const atdb_matmul_call *call, const atdb_gemm *gemm,
     return nth < count ? atdb_algo_read(&list[nth].algo, out, err) : ATDB_MISS;
 }
 
-/* An edge is a sliver, so the library's pick will do, with no workspace to limit its use. */
-static atdb_status choose_edge(cublasLtHandle_t handle, const atdb_gemm *edge, atdb_lt_config *out,
-                               atdb_error *err)
+/* An edge is a sliver, so one of the library's picks will do, with no workspace to limit its use.
+ * The first with the body's algorithm is preferred, since a job will have loaded that one's code.
+ */
+static atdb_status choose_edge(atdb_lt_lane *lane, const atdb_gemm *edge, atdb_error *err)
 {
     const atdb_limits limits = {.limit_workspace = 1, .forbid = ATDB_NOTES_LOSSY};
+    atdb_lt_config body;
+    atdb_lt_config next;
+    atdb_lt_config *chosen = &lane->form.padding.edge;
     atdb_matmul_call call = {0};
-    atdb_status status = describe(handle, edge, &call, err);
+    ATDB_TRY(suggest(&lane->call, &lane->gemm, &limits, 0, &body, err));
+    atdb_status status = describe(lane->call.handle, edge, &call, err);
     if (status == ATDB_OK)
-        status = suggest(&call, edge, &limits, 0, out, err);
+        status = suggest(&call, edge, &limits, 0, chosen, err);
+    for (size_t nth = 1; status == ATDB_OK && chosen->algorithm != body.algorithm &&
+                         suggest(&call, edge, &limits, nth, &next, NULL) == ATDB_OK;
+         nth++)
+        if (next.algorithm == body.algorithm)
+            *chosen = next;
     atdb_matmul_release(&call);
     return status;
 }
@@ -72,11 +82,11 @@ atdb_status atdb_lt_lane_open(atdb_lt_lane *lane, const atdb_matmul_call *call,
         layout.scratch_bytes > device->memory_bytes / 8)
         return ATDB_MISS;
     lane->form = atdb_recipe_of_padding(padding);
-    lane->gemm = layout.inner;
+    lane->gemm = layout.parts[ATDB_BODY].inner;
     lane->owns_call = true;
-    if (layout.has_edge)
-        ATDB_TRY(choose_edge(call->handle, &layout.edge, &lane->form.padding.edge, err));
-    return describe(call->handle, &lane->gemm, &lane->call, err);
+    ATDB_TRY(describe(call->handle, &lane->gemm, &lane->call, err));
+    return layout.count > ATDB_EDGE ? choose_edge(lane, &layout.parts[ATDB_EDGE].inner, err)
+                                    : ATDB_OK;
 }
 
 void atdb_lt_lane_close(atdb_lt_lane *lane)

@@ -238,17 +238,21 @@ static size_t verify_listed_paddings(const atdb_problem *problem)
 
 void test_paddings_pass(void)
 {
-    static const size_t expected[] = {2, 1, 2, 2, 2, 1, 1, 0};
+    static const size_t expected[] = {2, 1, 2, 2, 2, 2, 2, 2, 2, 1, 1, 0};
     atdb_list list = test_parse_list(
-        "transa,transb,m,n,k,dtype,lda,batch,stride_b,beta,epilogue,out_of_place,align_a\n"
-        "T,N,57,24,32,bf16,,,,,,,\n" /* ragged rows: whole, or split off */
-        "N,N,24,16,57,bf16,,,,,,,\n" /* a ragged sum, which is never split */
-        "N,T,24,57,32,fp16,,,,,,,\n" /* ragged columns */
-        "T,N,57,24,32,bf16,,,,1,bias,,\n"
-        "T,N,27,9,32,tf32,,3,0,1,,1,\n"
-        "N,N,32,16,32,bf16,,,,,,,2\n"    /* only a pointer */
-        "N,N,32,16,32,fp64,33,2,,1,,,\n" /* only a leading dimension */
-        "T,N,32,17,32,bf16,,,,,,,\n");   /* n is the length of no column */
+        "transa,transb,m,n,k,dtype,lda,ldc,batch,stride_b,beta,epilogue,out_of_place,align_a\n"
+        "T,N,57,24,32,bf16,,,,,,,,\n"      /* ragged rows: whole, or split off */
+        "N,N,24,16,57,bf16,,,,,,,,\n"      /* a ragged sum, which is never split */
+        "N,T,24,57,32,fp16,,,,,,,,\n"      /* ragged columns */
+        "N,T,24,61,32,bf16,,,,,1,bias,,\n" /* whose body overwrites C */
+        "T,N,57,24,32,bf16,,,,,1,bias,,\n"
+        "T,N,27,9,32,tf32,,,3,0,1,,1,\n"
+        "N,N,59,24,32,bf16,64,64,2,,1,,,\n"  /* only the edge is copied */
+        "T,N,57,24,29,bf16,,64,,,,,,\n"      /* the edge's sum is padded too */
+        "N,T,57,33,32,bf16,64,,,,1,bias,,\n" /* and its other size */
+        "N,N,32,16,32,bf16,,,,,,,,2\n"       /* only a pointer */
+        "N,N,32,16,32,fp64,33,,2,,1,,,\n"    /* only a leading dimension */
+        "T,N,32,17,32,bf16,,,,,,,,\n");      /* n is the length of no column */
     assert_int_equal(list.count, ATDB_COUNT(expected));
     for (size_t i = 0; i < list.count; i++)
         assert_int_equal(verify_listed_paddings(&list.items[i].problem), expected[i]);
