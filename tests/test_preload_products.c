@@ -246,7 +246,7 @@ static void test_split_winner_that_is_refused_midway_leaves_the_output_alone(voi
     test_job_tune_misses(*state);
     test_ran ran = RUN_JOB(.steps = steps, FLAGS("--strict"));
     test_assert_logged(&ran, 1, "matmul algo=71 n=512");
-    test_assert_logged(&ran, 1, "matmul algo=6 n=8");
+    test_assert_logged(&ran, 1, "matmul algo=6 n=8"); /* as the body's first pick, not its own */
 
     ran = RUN_JOB(.steps = steps, ENV("STANDIN_FAULT=refused"));
     test_assert_logged(&ran, 1, "matmul algo=6 n=8");

@@ -14,7 +14,7 @@
 
 /* An aligned product that computes some rows or columns of the caller's. */
 typedef struct atdb_padded_part {
-    atdb_gemm outer;                             /* the caller's, from the part's first on */
+    atdb_gemm outer;                             /* the caller's, less what lies before the part */
     int64_t offsets[ATDB_OPERANDS], bias_offset; /* of its operands, in bytes */
     atdb_gemm inner;
     uint32_t copied;                  /* the edge shares its other operands with the body */

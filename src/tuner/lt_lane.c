@@ -44,8 +44,7 @@ static atdb_status suggest(const atdb_matmul_call *call, const atdb_gemm *gemm,
 }
 
 /* An edge is a sliver, so one of the library's picks will do, with no workspace to limit its use.
- * The first with the body's algorithm is preferred, since a job will have loaded that one's code.
- */
+ * The first with the body's algorithm is preferred, since a job loads that one's code anyway. */
 static atdb_status choose_edge(atdb_lt_lane *lane, const atdb_gemm *edge, atdb_error *err)
 {
     const atdb_limits limits = {.limit_workspace = 1, .forbid = ATDB_NOTES_LOSSY};

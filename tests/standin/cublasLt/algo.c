@@ -16,7 +16,7 @@
 #define FLAG(name) CUBLASLT_NUMERICAL_IMPL_FLAGS_##name
 
 enum { PLAIN = 0, SPLITTING = 6, CLUSTERED = 66, FASTEST = 71 };
-enum { MAX_CHOICES = 3, MAX_SPLITS = 8 };
+enum { MAX_CHOICES = 3, MAX_SPLITS = 8, SLIVER = 8, SLIVER_LENGTH = 512 };
 
 /* Later tiles and stages cost more, and later clusters less. 0 ends a list. */
 static const struct family {
@@ -139,8 +139,9 @@ int lt_suggest(const lt_product *product, uint64_t workspace_bytes, uint64_t red
 {
     int count = 0;
     size_t offered = COUNT(suggestions) - !getenv("STANDIN_SUGGEST_FASTEST");
+    size_t first = product->n == SLIVER && product->m >= SLIVER_LENGTH; /* has another first pick */
     for (size_t i = 0; i < offered && count < room; i++) {
-        lt_algo algo = {suggestions[i], product->types};
+        lt_algo algo = {suggestions[(first + i) % offered], product->types};
         lt_behaviour behaviour;
         if (lt_algo_check(&algo, product, &behaviour) == CUBLAS_STATUS_SUCCESS &&
             behaviour.workspace_bytes <= workspace_bytes && !(algo.config.reduction & ~reductions))
