@@ -82,6 +82,26 @@ static atdb_status count_record(lookup *l, size_t bytes, atdb_error *err)
     return ATDB_OK;
 }
 
+static bool has_rejected_pick(const Atdb__Record *record)
+{
+    const Atdb__Result *result =
+        record->body_case == ATDB__RECORD__BODY_RESULT ? record->result : NULL;
+    return result &&
+           (result->n_wrong_defaults || (result->default_pick && !result->default_pick->time_ns));
+}
+
+static atdb_status list_rejected(atdb_arena *arena, const Atdb__Result *result,
+                                 Atdb__Answer *answer, atdb_error *err)
+{
+    answer->rejected = atdb_arena_alloc(arena, result->n_rejected + 1, sizeof(Atdb__Recipe *));
+    if (!answer->rejected)
+        return atdb_fail_nomem(err);
+    for (size_t i = 0; i < result->n_rejected; i++)
+        if (result->rejected[i]->recipe)
+            answer->rejected[answer->n_rejected++] = result->rejected[i]->recipe;
+    return ATDB_OK;
+}
+
 static atdb_status answer_from(lookup *l, Atdb__Record *record, Atdb__Answer *answer,
                                atdb_error *err)
 {
@@ -92,6 +112,8 @@ static atdb_status answer_from(lookup *l, Atdb__Record *record, Atdb__Answer *an
         ATDB_TRY(count_record(l, protobuf_c_message_get_packed_size(&record->base), err));
         *(served ? &answer->record : &answer->banned_record) = record;
     }
+    if (has_rejected_pick(record))
+        ATDB_TRY(list_rejected(&l->scratch, record->result, answer, err));
     if (served && !atdb_kind_has(kind, ATDB_IS_RESULT))
         return ATDB_OK;
     return atdb_record_answer(&l->scratch, record, &l->limits, answer, err);
@@ -217,6 +239,28 @@ static atdb_status answer_some(lookup *l, atdb_error *err)
     return go_on ? ATDB_OK : answer_in_full(l, packed[count], err);
 }
 
+static atdb_status add_bans(lookup *l, atdb_versions versions, atdb_error *err)
+{
+    const atdb_bans bans = atdb_bans_for(l->view.resolver.bans, &versions);
+    if (!bans.count)
+        return ATDB_OK;
+    Atdb__LookupResponse part = ATDB__LOOKUP_RESPONSE__INIT;
+    part.n_bans = bans.count;
+    part.bans = atdb_bans_encode(bans, &l->request->arena);
+    return part.bans ? atdb_reply_part(l->request, &part.base, err) : atdb_fail_nomem(err);
+}
+
+/* Each kind of problem has its own view of the versions, and so its own bans. */
+static atdb_status add_all_bans(lookup *l, atdb_error *err)
+{
+    for (atdb_kind kind = 0; l->view.resolver.bans.count && kind < ATDB_KINDS; kind++) {
+        atdb_versions versions = l->versions;
+        if (atdb_kind_is_problem(kind) && atdb_versions_normalise(&versions, kind, NULL) == ATDB_OK)
+            ATDB_TRY(add_bans(l, versions, err));
+    }
+    return ATDB_OK;
+}
+
 static atdb_status answer_all(lookup *l, atdb_error *err)
 {
     while (l->answered < l->problems.count)
@@ -226,7 +270,7 @@ static atdb_status answer_all(lookup *l, atdb_error *err)
     if (!room)
         return atdb_fail_nomem(err);
     reply->size -= ATDB_TARGET_BYTES - atdb_target_write(l->device, l->versions, room);
-    return ATDB_OK;
+    return add_all_bans(l, err);
 }
 
 static bool names_versions(const atdb_versions *versions)

@@ -15,7 +15,8 @@ void atdb_choice_look_up(atdb_choice *choice, atdb_client *client, const atdb_li
 
 void atdb_choice_give_up(atdb_choice *choice, atdb_miss why)
 {
-    choice->found = (atdb_found){.miss = why, .hash = choice->found.hash};
+    choice->found =
+        (atdb_found){.miss = why, .hash = choice->found.hash, .avoid = choice->found.avoid};
 }
 
 atdb_status atdb_choice_check(const atdb_choice *choice, atdb_kind kind, atdb_error *err)
@@ -38,7 +39,10 @@ size_t atdb_choice_workspace_bytes(const atdb_choice *choice)
 
 void atdb_choice_free(atdb_choice *choice)
 {
-    if (choice && choice->release)
+    if (!choice)
+        return;
+    if (choice->release)
         choice->release(choice);
+    atdb_avoid_list_release(choice->found.avoid);
     free(choice);
 }

@@ -9,7 +9,7 @@
 /* The first member of each kind's own struct. */
 struct atdb_choice {
     atdb_problem problem; /* only its kind is set, if the call is not one that we model */
-    atdb_found found;
+    atdb_found found;     /* a finished choice holds its `avoid` */
     size_t workspace_bytes;
     void (*release)(atdb_choice *choice); /* all but the struct itself; may be NULL */
 };

@@ -49,6 +49,19 @@ static bool build_tuned(conv_choice *self, cudnnHandle_t handle)
     return false;
 }
 
+/* If the library has nothing but picks to avoid, one of those runs, since we never fail a job. */
+static atdb_status build_default(const conv_choice *self, cudnnHandle_t handle, atdb_limits limits,
+                                 atdb_plan *out, atdb_error *err)
+{
+    const atdb_conv *conv = &self->choice.problem.conv;
+    atdb_plan_filter filter = {limits, .avoided = atdb_avoid_list_picks(self->choice.found.avoid)};
+    if (!atdb_avoided_is_empty(&filter.avoided) &&
+        atdb_conv_default_plan(handle, conv, &self->graph, filter, out, NULL) == ATDB_OK)
+        return ATDB_OK;
+    filter.avoided = (atdb_avoided){0};
+    return atdb_conv_default_plan(handle, conv, &self->graph, filter, out, err);
+}
+
 static atdb_status build(conv_choice *self, atdb_client *client, cudnnHandle_t handle,
                          const atdb_conv *conv, const atdb_limits *limits, atdb_error *err)
 {
@@ -62,12 +75,11 @@ static atdb_status build(conv_choice *self, atdb_client *client, cudnnHandle_t h
     ATDB_TRY(atdb_conv_graph_build(handle, &choice->problem.conv, &self->graph, err));
 
     atdb_choice_look_up(choice, client, &self->limits);
+    atdb_avoid_list_hold(choice->found.avoid);
     if (is_tuned(choice) && !build_tuned(self, handle))
         atdb_choice_give_up(choice, ATDB_MISS_REFUSED);
     if (!is_tuned(choice))
-        ATDB_TRY(atdb_conv_default_plan(handle, &choice->problem.conv, &self->graph,
-                                        (atdb_plan_filter){.limits = self->limits}, &self->plan,
-                                        err));
+        ATDB_TRY(build_default(self, handle, self->limits, &self->plan, err));
     choice->workspace_bytes = self->plan.workspace_bytes;
     return ATDB_OK;
 }
@@ -115,8 +127,7 @@ static atdb_status run_default(const conv_choice *self, const atdb_conv_call *ca
     atdb_status status = ATDB_OK;
     pthread_mutex_lock(&other->lock);
     if (!other->plan.plan)
-        status = atdb_conv_default_plan(call->handle, &self->choice.problem.conv, &self->graph,
-                                        (atdb_plan_filter){.limits = limits}, &other->plan, err);
+        status = build_default(self, call->handle, limits, &other->plan, err);
     pthread_mutex_unlock(&other->lock);
     return status == ATDB_OK ? atdb_conv_launch(&other->plan, call, err) : status;
 }

@@ -1,5 +1,6 @@
 /* Choices for the caller's own cuBLASLt calls. */
 #include "client/choice.h"
+#include "gpu/next_pick.h"
 #include "gpu/scratch.h"
 
 #include <stdlib.h>
@@ -8,9 +9,6 @@
 typedef struct gemm_choice {
     atdb_choice choice;
     atdb_prepared_gemm best, plain; /* the same, unless the best pads its operands */
-    /* Takes the place of the library's pick where that is wrong or banned. It needs no memory. */
-    atdb_prepared_gemm last_resort;
-    bool has_last_resort;
     atdb_limits limits;
 } gemm_choice;
 
@@ -72,19 +70,6 @@ static bool find_tuned(atdb_choice *choice, atdb_client *client, const atdb_matm
     return choice->found.miss == ATDB_HIT;
 }
 
-/* A result gives no time for a pick that failed verification or is banned. */
-static void find_last_resort(gemm_choice *self, atdb_client *client, const atdb_matmul_call *call,
-                             atdb_limits limits)
-{
-    atdb_choice frugal = self->choice;
-    if (frugal.found.miss != ATDB_MISS_REFUSED &&
-        (frugal.found.miss != ATDB_HIT || frugal.found.default_time_ns))
-        return;
-    limits.workspace_bytes = limits.scratch_bytes = 0;
-    self->has_last_resort = find_tuned(&frugal, client, call, &limits, &self->last_resort) &&
-                            !frugal.found.default_time_ns;
-}
-
 static bool poses_same_gemm(const gemm_choice *self, const atdb_matmul_call *call)
 {
     atdb_gemm gemm;
@@ -92,13 +77,31 @@ static bool poses_same_gemm(const gemm_choice *self, const atdb_matmul_call *cal
            memcmp(&gemm, &self->choice.problem.gemm, sizeof gemm) == 0;
 }
 
+/* False if the library's own pick may run the call. Bans hold for any GEMM, and wrong picks only
+ * for the one that was looked up. */
+static bool find_next_pick(const gemm_choice *self, const atdb_matmul_call *call,
+                           atdb_limits limits, atdb_prepared_gemm *out)
+{
+    atdb_gemm gemm;
+    atdb_avoided avoided = atdb_avoid_list_picks(self->choice.found.avoid);
+    if (atdb_avoided_is_empty(&avoided) || atdb_lt_read_gemm(call, &gemm, NULL) != ATDB_OK)
+        return false;
+    if (!poses_same_gemm(self, call))
+        avoided.wrong = NULL;
+    const uint64_t bytes = within_workspace(limits, call).workspace_bytes;
+    const atdb_default_call usual = {.workspace_bytes = bytes < UINT32_MAX ? bytes : UINT32_MAX};
+    atdb_matmul_call descriptors = {.handle = call->handle};
+    const bool found = atdb_lt_descriptors_create(&gemm, &descriptors, NULL) == ATDB_OK &&
+                       atdb_next_pick(&descriptors, &gemm, &usual, atdb_algo_schemes(limits.forbid),
+                                      &avoided, out);
+    atdb_lt_descriptors_release(&descriptors);
+    return found;
+}
+
 static atdb_status fall_back(const gemm_choice *self, const atdb_matmul_call *call,
                              atdb_limits limits, atdb_prepared_gemm *out, atdb_error *err)
 {
-    if (!self->has_last_resort || !poses_same_gemm(self, call))
-        return find_default(call, limits, out, err);
-    *out = self->last_resort;
-    return ATDB_OK;
+    return find_next_pick(self, call, limits, out) ? ATDB_OK : find_default(call, limits, out, err);
 }
 
 static atdb_status find_both(gemm_choice *self, atdb_client *client, const atdb_matmul_call *call,
@@ -111,7 +114,6 @@ static atdb_status find_both(gemm_choice *self, atdb_client *client, const atdb_
         tuned = find_tuned(choice, client, call, &limits, &self->best);
     else
         atdb_choice_give_up(choice, ATDB_MISS_NOT_MODELLED);
-    find_last_resort(self, client, call, limits);
     if (!tuned)
         ATDB_TRY(fall_back(self, call, limits, &self->best, err));
     self->plain = self->best;
@@ -144,6 +146,7 @@ atdb_status atdb_matmul_choose(atdb_client *client, const atdb_matmul_call *thei
     if (!self)
         return atdb_fail_nomem(err);
     *self = made;
+    atdb_avoid_list_hold(self->choice.found.avoid);
     *out = &self->choice;
     return ATDB_OK;
 }

@@ -30,6 +30,7 @@ typedef struct known_device {
 struct atdb_client {
     atdb_http *http;
     atdb_cache *cache;
+    atdb_avoid_lists avoid_lists;
     uint32_t timeout_ms;
     atdb_versions versions; /* as the options gave them */
     bool device_is_named;   /* by the options; it is then devices[0] */
@@ -87,6 +88,7 @@ void atdb_client_close(atdb_client *client)
     if (!client)
         return;
     atdb_cache_free(client->cache);
+    atdb_avoid_lists_free(&client->avoid_lists);
     atdb_http_close(client->http);
     atdb_lock_destroy(&client->lock);
     free(client);
@@ -213,6 +215,18 @@ static const atdb_cache_key *pose(search *s, size_t index)
     return &s->cache_key;
 }
 
+/* The reply's `nth` answer is for the problem at `index`. */
+static atdb_status take_answer(search *s, size_t index, const Atdb__LookupResponse *reply,
+                               size_t nth, atdb_error *err)
+{
+    const atdb_kind kind = s->problems[index].kind;
+    atdb_found found = atdb_found_of(reply->answers[nth], kind, &s->cache_key.limits);
+    ATDB_TRY(atdb_avoid_list_of(&s->client->avoid_lists, reply, nth, kind, &found.avoid, err));
+    atdb_cache_put(s->client->cache, pose(s, index), &found);
+    s->found[index] = found;
+    return ATDB_OK;
+}
+
 /* Asks about the next batch of problems from `*next` on, and moves that past them. */
 static atdb_status fetch_batch(search *s, size_t *next, uint64_t deadline_ms, atdb_error *err)
 {
@@ -231,13 +245,10 @@ static atdb_status fetch_batch(search *s, size_t *next, uint64_t deadline_ms, at
                          atdb_phrase_count(s->count, "problem").text, s->client->timeout_ms);
 
     atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
-    Atdb__Answer **answers = NULL;
-    atdb_status status = atdb_fetch_answers(s->client->http, &arena, &fetch, &answers, err);
-    for (size_t i = 0; status == ATDB_OK && i < fetch.count; i++) {
-        size_t index = (size_t)(fetch.problems[i] - s->problems);
-        s->found[index] = atdb_found_of(answers[i], fetch.problems[i]->kind, fetch.limits);
-        atdb_cache_put(s->client->cache, pose(s, index), &s->found[index]);
-    }
+    Atdb__LookupResponse *reply = NULL;
+    atdb_status status = atdb_fetch_answers(s->client->http, &arena, &fetch, &reply, err);
+    for (size_t i = 0; status == ATDB_OK && i < fetch.count; i++)
+        status = take_answer(s, (size_t)(fetch.problems[i] - s->problems), reply, i, err);
     atdb_arena_free(&arena);
     return status;
 }

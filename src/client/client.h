@@ -2,6 +2,7 @@
 #ifndef ATDB_CLIENT_CLIENT_H
 #define ATDB_CLIENT_CLIENT_H
 
+#include "client/avoid_list.h"
 #include "record/key.h"
 
 #include <atdb/atdb.h>
@@ -10,10 +11,11 @@
 #define ATDB_SIZE_THROUGH(type, field)                                                             \
     (offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)))
 
-/* All but `miss` and `hash` is zero on a miss. */
+/* All but `miss`, `hash` and `avoid` is zero on a miss. */
 typedef struct atdb_found {
     atdb_miss miss;
-    atdb_hash hash; /* zero if the daemon was not reached */
+    atdb_hash hash;         /* zero if the daemon was not reached */
+    atdb_avoid_list *avoid; /* the client's; may be NULL */
     uint64_t default_time_ns;
     atdb_candidate winner;
     char recipe[sizeof((atdb_answer){0}.recipe)]; /* in words, which take too long to make anew */

@@ -40,7 +40,7 @@ static atdb_status check_reply(atdb_arena *arena, const atdb_fetch *fetch,
 }
 
 atdb_status atdb_fetch_answers(atdb_http *http, atdb_arena *arena, const atdb_fetch *fetch,
-                               Atdb__Answer ***out, atdb_error *err)
+                               Atdb__LookupResponse **out, atdb_error *err)
 {
     const atdb_http_request request = {.path = "/v1/lookup",
                                        .body = encode_request(arena, fetch),
@@ -55,7 +55,7 @@ atdb_status atdb_fetch_answers(atdb_http *http, atdb_arena *arena, const atdb_fe
                          atdb_http_endpoint(http)->name);
     ATDB_TRY(status);
     ATDB_TRY(check_reply(arena, fetch, reply, err));
-    *out = reply->answers;
+    *out = reply;
     return ATDB_OK;
 }
 

@@ -14,10 +14,11 @@ typedef struct atdb_fetch {
     const atdb_problem *problems[ATDB_LOOKUP_BATCH]; /* normalised */
 } atdb_fetch;
 
-/* Gives one answer for each problem, living in the arena. Each is checked to be for the key that
- * was asked about, so a confused daemon or proxy cannot pass off another problem's answer. */
+/* The reply has one answer for each problem, and lives in the arena. Each is checked to be for the
+ * key that was asked about, so a confused daemon or proxy cannot pass off another problem's answer.
+ */
 atdb_status atdb_fetch_answers(atdb_http *http, atdb_arena *arena, const atdb_fetch *fetch,
-                               Atdb__Answer ***out, atdb_error *err);
+                               Atdb__LookupResponse **out, atdb_error *err);
 
 /* Asks for one key's whole record, which the answer has unless it is a miss. The record itself is
  * not checked. A plan is taken only from a daemon that can be trusted with code. */

@@ -2,10 +2,10 @@
 
 #include "gpu/capture.h"
 #include "gpu/device.h"
+#include "gpu/next_pick.h"
 #include "gpu/scratch.h"
 #include "gpu/scratch_graph.h"
 #include "preload/guarantees.h"
-#include "preload/next_pick.h"
 #include "preload/ranges.h"
 
 #include <stdlib.h>

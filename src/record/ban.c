@@ -289,3 +289,8 @@ void atdb_ban_describe(const atdb_ban *ban, char *text, size_t size)
     *text = '\0';
     atdb_append(text, size, "%s%s", ban->whole ? "all of " : "", recipe);
 }
+
+atdb_banned_config atdb_banned_config_decode(const Atdb__DenyKey *key)
+{
+    return (atdb_banned_config){key->whole != 0, atdb_recipe_decode(key->recipe)};
+}

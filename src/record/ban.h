@@ -34,6 +34,9 @@ atdb_bans atdb_bans_for(atdb_bans bans, const atdb_versions *versions);
 /* Their keys, in the arena. NULL if that is exhausted. */
 Atdb__DenyKey **atdb_bans_encode(atdb_bans bans, atdb_arena *arena);
 
+/* As a job or a client takes it. */
+atdb_banned_config atdb_banned_config_decode(const Atdb__DenyKey *key);
+
 /* Of bans for one version, one that covers the recipe, or NULL. A recipe from a later release may
  * be built on anything, so every ban covers it. */
 const atdb_ban *atdb_bans_find(atdb_bans bans, const Atdb__Recipe *recipe);

@@ -7,7 +7,7 @@
 /* Field numbers. */
 enum { DEVICE = 1, VERSIONS, LIMITS, PROBLEM, PROBLEMS, WITH_RECORDS };
 enum { KEY_VERSIONS = 1, KEY_PROBLEM = 2, RECORD_KEY = 2, RECORD_RESULT = 6 };
-enum { RESULT_CANDIDATES = 1, RESULT_DEFAULT_PICK = 2 };
+enum { RESULT_CANDIDATES = 1, RESULT_DEFAULT_PICK = 2, RESULT_WRONG_DEFAULTS = 5 };
 enum { RESPONSE_ANSWERS = 1, RESPONSE_DEVICE = 2, RESPONSE_VERSIONS = 3 };
 enum { RECIPE = 1, TIME = 2, WORKSPACE = 4, SCRATCH = 5, NOTES = 6, LIBRARY_PICK = 7 };
 enum { ANSWER_HASH = 1, ANSWER_CANDIDATES = 4, ANSWER_DEFAULT_TIME = 5, ANSWER_RECORD = 6 };
@@ -260,13 +260,13 @@ typedef struct result {
     size_t count;
     atdb_bytes packed[ATDB_MAX_CANDIDATES];
     atdb_candidate candidates[ATDB_MAX_CANDIDATES], default_pick;
-    bool has_default;
+    bool has_default, has_rejected_pick;
 } result;
 
 static void read_result(atdb_bytes rest, result *out)
 {
     out->count = 0;
-    out->has_default = false;
+    out->has_default = out->has_rejected_pick = false;
     for (atdb_wire_field field; atdb_wire_next(&rest, &field);) {
         if (field.id == RESULT_CANDIDATES && out->count < ATDB_MAX_CANDIDATES) {
             out->packed[out->count] = field.value;
@@ -274,6 +274,9 @@ static void read_result(atdb_bytes rest, result *out)
         } else if (field.id == RESULT_DEFAULT_PICK) {
             out->has_default = true;
             read_candidate(field.value, &out->default_pick);
+            out->has_rejected_pick |= !out->default_pick.time_ns;
+        } else if (field.id == RESULT_WRONG_DEFAULTS) {
+            out->has_rejected_pick = true;
         }
     }
 }
@@ -299,7 +302,8 @@ size_t atdb_hit_write(atdb_bytes record, const atdb_plain_key *key, const atdb_h
     read_result(result_in(record, key), &r);
     uint32_t chosen =
         atdb_select(r.candidates, r.count, r.has_default ? &r.default_pick : NULL, &terms->limits);
-    if (!chosen || !is_clear_of(atdb_bans_for(terms->bans, &key->versions), &r, scratch))
+    if (!chosen || r.has_rejected_pick ||
+        !is_clear_of(atdb_bans_for(terms->bans, &key->versions), &r, scratch))
         return 0;
     const atdb_hash_text hash = atdb_hash_format(&key->hash);
     uint8_t *end = put_bytes(out + OPENING_BYTES, ANSWER_HASH,

@@ -40,8 +40,7 @@ static uint32_t decode_all(Atdb__Problem *const *from, size_t count, bool ranges
 static void add_bans(const Atdb__RangeIndex *from, atdb_ipc_ranges *to)
 {
     for (size_t i = 0; i < from->n_bans; i++)
-        atdb_ipc_bans_of(to)[to->ban_count++] = (atdb_banned_config){
-            from->bans[i]->whole != 0, atdb_recipe_decode(from->bans[i]->recipe)};
+        atdb_ipc_bans_of(to)[to->ban_count++] = atdb_banned_config_decode(from->bans[i]);
 }
 
 /* Of the daemon's index and the map's together. */

@@ -303,6 +303,24 @@ static int stop(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+/* The end of a result whose default pick, the stand-in's own, failed verification. */
+#define WRONG(pick)                                                                                \
+    "'defaultPick':{'recipe':" pick "},'rejected':[{'recipe':" pick ",'reason':'WRONG_RESULT'}]}"
+#define WRONG_GEMM_PICK WRONG("{'lt':{'algorithm':6,'tile':20,'stages':15,'splitK':1}}")
+#define WRONG_CONV_PICK WRONG("{'engine':{'index':1,'knobs':[{'type':2},{'type':14,'value':2}]}}")
+
+static const atdb_limits our_workspace = {sizeof our_workspace, .limit_workspace = 1,
+                                          .workspace_bytes = WORKSPACE_BYTES};
+
+static void assert_runs_other_than(fixture *fx, const char *kind, const char *avoided)
+{
+    assert_runs(fx, kind);
+    char *log = test_read_file(log_path.text, NULL);
+    if (test_standin_count(log, avoided))
+        test_fail("\"%s\" ran: %s", avoided, log);
+    free(log);
+}
+
 static void test_refused_winner_does_not_give_way_to_a_wrong_default(void **state)
 {
     fixture *fx = *state;
@@ -311,13 +329,51 @@ static void test_refused_winner_does_not_give_way_to_a_wrong_default(void **stat
     describe(fx, gemm);
     test_job_store(tuned, "{'gemm':{'m':24,'n':8,'k':40,'aType':'FP32'}}",
                    "{'candidates':[{'recipe':{'lt':{'algorithm':71,'tile':20,'splitK':1}},'timeNs':"
-                   "1,'workspaceBytes':4096},"
-                   "{'recipe':{'lt':{'tile':15,'splitK':1}},'timeNs':3}],"
-                   "'defaultPick':{'recipe':{'lt':{'algorithm':6}}}}");
+                   "1,'workspaceBytes':4096}]," WRONG_GEMM_PICK);
     assert_int_equal(choose_matmul(fx, NULL), ATDB_HIT);
     assert_runs(fx, "matmul algo=71");
     setenv("STANDIN_FAULT", "refused", 1);
-    assert_runs(fx, "matmul algo=0");
+    assert_runs_other_than(fx, "matmul", "matmul algo=6 tile=20");
+    assert_int_equal(choose_matmul(fx, &(atdb_limits){sizeof(atdb_limits), .limit_workspace = 1}),
+                     ATDB_MISS_OUTSIDE_LIMITS);
+    assert_runs_other_than(fx, "matmul", "matmul algo=6 tile=20");
+}
+
+static void test_convolution_without_a_plan_passes_over_a_wrong_default(void **state)
+{
+    fixture *fx = *state;
+    atdb_conv conv = tuned_conv;
+    conv.n = 3;
+    test_job_store(
+        tuned,
+        "{'conv':{'n':3,'c':8,'k':4,'input':[3,3],'filter':[1],'dtype':'FP32',"
+        "'compute':'COMPUTE_TF32'}}",
+        "{'candidates':[{'recipe':{'engine':{'index':99}},'timeNs':1}]," WRONG_CONV_PICK);
+    assert_int_equal(choose_conv(fx, &conv, &our_workspace), ATDB_MISS_REFUSED);
+    assert_runs_other_than(fx, "execute", "execute engine=1 steps=0,0");
+}
+
+static void test_miss_passes_over_a_banned_default(void **state)
+{
+    fixture *fx = *state;
+    atdb_gemm gemm = tuned_gemm;
+    atdb_conv conv = tuned_conv;
+    gemm.n = conv.n = 1;
+    describe(fx, gemm);
+    test_atdb(tuned, NULL, 0, TEST_LIST("deny", "algorithm=6", "--whole"));
+    test_atdb(tuned, NULL, 0, TEST_LIST("deny", "engine=1", "--whole"));
+    assert_int_equal(choose_conv(fx, &conv, &our_workspace), ATDB_MISS_NOT_TUNED);
+    assert_runs_other_than(fx, "execute", "execute engine=1");
+    assert_int_equal(choose_matmul(fx, NULL), ATDB_MISS_NOT_TUNED);
+    test_atdb(tuned, NULL, 0, TEST_LIST("deny", "--lift", "algorithm=6", "--whole"));
+    test_atdb(tuned, NULL, 0, TEST_LIST("deny", "--lift", "engine=1", "--whole"));
+
+    /* The choice keeps the bans, for a call that changes after its client has gone. */
+    atdb_client_close(fx->client);
+    fx->client = NULL;
+    assert_runs_other_than(fx, "matmul", "matmul algo=6");
+    describe(fx, tuned_gemm);
+    assert_runs_other_than(fx, "matmul", "matmul algo=6");
 }
 
 int main(void)
@@ -334,6 +390,8 @@ int main(void)
         TEST(test_choice_gives_a_plain_algorithm_or_plan_of_its_own_kind),
         TEST(test_bad_convolution_call_is_named_and_not_launched),
         TEST(test_refused_winner_does_not_give_way_to_a_wrong_default),
+        TEST(test_convolution_without_a_plan_passes_over_a_wrong_default),
+        TEST(test_miss_passes_over_a_banned_default),
     };
     return cmocka_run_group_tests(tests, tune, stop);
 }

@@ -78,10 +78,10 @@ static atdb_status look_up_batch(lookup *l, const atdb_list_item *items, size_t 
     for (; fetch.count < left && fetch.count < ATDB_LOOKUP_BATCH; fetch.count++)
         fetch.problems[fetch.count] = &items[fetch.count].problem;
     atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
-    Atdb__Answer **answers = NULL;
-    atdb_status status = atdb_fetch_answers(l->cli->http, &arena, &fetch, &answers, err);
+    Atdb__LookupResponse *reply = NULL;
+    atdb_status status = atdb_fetch_answers(l->cli->http, &arena, &fetch, &reply, err);
     for (size_t i = 0; status == ATDB_OK && i < fetch.count; i++)
-        status = show(l, &items[i], answers[i], err);
+        status = show(l, &items[i], reply->answers[i], err);
     atdb_arena_free(&arena);
     return status;
 }

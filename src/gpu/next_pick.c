@@ -1,4 +1,4 @@
-#include "preload/next_pick.h"
+#include "gpu/next_pick.h"
 
 typedef struct suggestions {
     atdb_recipe recipes[ATDB_MAX_HEURISTICS];

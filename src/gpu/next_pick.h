@@ -2,8 +2,8 @@
  * kernel will do: the first other suggestion that needs no workspace, and so leaves the sum whole.
  * The tuner has verified the same list as far as a right one. No timing plays a part, so a
  * deterministic job gets the same kernel on every run. */
-#ifndef ATDB_PRELOAD_NEXT_PICK_H
-#define ATDB_PRELOAD_NEXT_PICK_H
+#ifndef ATDB_GPU_NEXT_PICK_H
+#define ATDB_GPU_NEXT_PICK_H
 
 #include "gpu/gemm.h"
 #include "problem/defaults.h"
