@@ -114,15 +114,17 @@ static int by_target_and_cost(const void *left, const void *right)
 }
 
 /* Sorts the misses by which to keep, overwriting their cost. Each device and set of versions keeps
- * its costliest, so that one cannot crowd out another. Those that could not be tuned go first. */
+ * its costliest, so that one cannot crowd out another. Those that could not be tuned go first,
+ * and those that wanted only a check and have had it. */
 static void rank_for_keeping(const atdb_miss_rows *all)
 {
     qsort(all->items, all->count, sizeof(Atdb__MissedProblem *), by_target_and_cost);
     for (size_t i = 0, place = 0; i < all->count; i++) {
         Atdb__MissedProblem *miss = all->items[i];
         place = i && compare_targets(miss, all->items[i - 1]) == 0 ? place : 0;
-        miss->cost =
-            *miss->failure || *miss->refusal || has_expired(all, miss) ? 0 : all->count - place++;
+        const bool is_spent = *miss->failure || *miss->refusal || has_expired(all, miss) ||
+                              (miss->check_only && miss->checked);
+        miss->cost = is_spent ? 0 : all->count - place++;
     }
     qsort(all->items, all->count, sizeof(Atdb__MissedProblem *), atdb_miss_costlier_first);
 }

@@ -26,7 +26,7 @@
 
 /* Raise the first term with any change that leaves the sizes alone. */
 #define ATDB_IPC_VERSION                                                                           \
-    ((uint32_t)(UINT32_C(5) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
+    ((uint32_t)(UINT32_C(6) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
 
 /* The job's environment. Without the first, the preloaded library does nothing. */
 #define ATDB_ENV_SOCKET "ATDB_RUN_SOCKET"   /* the abstract name, without its leading NUL */
@@ -96,6 +96,15 @@ typedef struct atdb_ipc_attention_counts {
  * banned. */
 #define ATDB_CHOSE_NEXT_PICK (UINT32_C(1) << 31)
 
+#define ATDB_IPC_UNCHECKED_SIZES 8192 /* in one run */
+
+/* A size at which a range left the job to the library's own pick. Nobody may have checked that. */
+typedef struct atdb_ipc_unchecked_size {
+    atomic_uint_least32_t range_slot_after; /* 0 until the rest is written */
+    atdb_default_call call;
+    atdb_problem problem;
+} atdb_ipc_unchecked_size;
+
 /* Shared by all of a job's processes, which only add to it; so counts outlive a killed job. */
 typedef struct atdb_ipc_counters {
     atomic_uint_least64_t fallbacks[ATDB_FALLBACKS];   /* calls */
@@ -106,6 +115,8 @@ typedef struct atdb_ipc_counters {
     atomic_uint_least64_t setup_ns[ATDB_IPC_SLOTS];
     atomic_uint_least32_t setups[ATDB_IPC_SLOTS];
     atdb_ipc_attention_counts attention[ATDB_IPC_ATTENTIONS];
+    atomic_uint_least64_t unchecked_count; /* may pass the limit */
+    atdb_ipc_unchecked_size unchecked[ATDB_IPC_UNCHECKED_SIZES];
 } atdb_ipc_counters;
 
 typedef struct atdb_ipc_welcome {

@@ -133,6 +133,8 @@ static atdb_heuristic_results *decide(const atdb_shadow *graph, const atdb_memo_
                                 : outcome;
     results->withheld_mode = -1;
     atdb_session_note_chosen(outcome, all);
+    if (outcome.from_range && !all)
+        atdb_session_note_unchecked(outcome, &question);
     add_candidates(results, &reply, chosen.leading);
     results->leading = results->count;
     add_candidates(results, &reply, chosen.smaller);

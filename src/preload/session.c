@@ -67,6 +67,18 @@ void atdb_session_note_chosen(atdb_call_outcome outcome, uint32_t chosen)
         counters->chosen[outcome.slot] |= chosen;
 }
 
+void atdb_session_note_unchecked(atdb_call_outcome of_range, const atdb_question *question)
+{
+    atdb_ipc_counters *counters = atdb_connection_counters();
+    const uint64_t at = counters ? counters->unchecked_count++ : UINT64_MAX;
+    if (at >= ATDB_IPC_UNCHECKED_SIZES)
+        return;
+    atdb_ipc_unchecked_size *size = &counters->unchecked[at];
+    size->call = question->call;
+    size->problem = *question->problem;
+    size->range_slot_after = of_range.slot + 1;
+}
+
 static void add_folder(atdb_library_id id, char *list, size_t size)
 {
     void *library = NULL;

@@ -43,6 +43,9 @@ typedef struct atdb_question {
  * wrong picks. */
 atdb_call_outcome atdb_session_look_up(const atdb_question *question, atdb_ipc_reply *reply);
 
+/* For a size that its range leaves to the library's pick: has that checked, with no round trip. */
+void atdb_session_note_unchecked(atdb_call_outcome of_range, const atdb_question *question);
+
 /* For these, `*out` is NULL unless there is one, and then the caller's to free. */
 atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind);
 atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, atdb_piece_table **out);

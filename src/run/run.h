@@ -134,6 +134,9 @@ void atdb_run_answer(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
 atdb_bytes atdb_run_range_index(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
                                 const char *device, atdb_versions versions);
 
+/* unchecked_sizes.c: adds those that the job has noted to its keys. For the uploader alone. */
+void atdb_run_take_unchecked_sizes(atdb_run *run);
+
 /* attention.c: the key of an attention. */
 atdb_status atdb_attention_key(atdb_arena *arena, atdb_versions versions,
                                const atdb_attention *attention, atdb_key *out, atdb_error *err);

@@ -263,6 +263,8 @@ static void go_round(atdb_uploader *c, pass r, bool is_flush)
     if (c->run->daemon.http) {
         atdb_arena_reset(&c->arena);
         atdb_run_capture_attention(c->run, &c->arena, is_flush);
+        atdb_run_take_unchecked_sizes(c->run);
+        r.end = c->run->answers.count;
         deliver(c, r, report_batch, &c->deliveries.misses);
         deliver(c, r, upload_batch, &c->deliveries.plans);
         deliver(c, r, upload_artifacts, &c->deliveries.artifacts);

@@ -66,6 +66,43 @@ def test_a_worker_beside_the_job_checks_too(host, local):
     site.run(GEMM, **DETERMINISTIC)
 
 
+def store_range_without_gain(site, *problem):
+    """On the stand-in, tuning always gains."""
+    other = Site(site.host, {})
+    other.atdb("tune", *problem, "--effort", "quick")
+    exported = other.atdb("export", "--format", "json", "--kind", "range", "-").out
+    record = json.loads(exported.splitlines()[-1])
+    for piece in record["range"]["pieces"]:
+        piece["result"]["candidates"] = piece["verified"] = []
+    path = site.host.new_folder() / "range.jsonl"
+    path.write_text(json.dumps(record))
+    site.atdb("import", path)
+
+
+@pytest.mark.parametrize("flags", [(), ("--tune",)])
+@pytest.mark.parametrize("fault", [SPLITS, CLASSIC])
+def test_a_size_that_its_range_leaves_to_the_library_is_checked(host, fault, flags):
+    site = Site(host, fault | {"STANDIN_DROPS_ONLY_AT_N": "13"})
+    store_range_without_gain(site, "--m", 16, "--n", "8:64", "--k", 200, "--dtype", "bf16")
+    job = "gemm m=16 n=11 k=200 vary=n sizes=3"
+    ran = site.run(job, flags=flags, status=1)
+    assert "1 range served changing sizes; 3 of 3 calls hit" in ran.err
+    assert "16x13x200" in (ran if "--tune" in flags else site.atdb("tune", "--misses")).err
+    assert site.run(job).summary["wrong_defaults"] == 1
+    assert len(listed(site.daemon, "--kind", "gemm")) == 1
+
+
+def test_a_convolution_that_its_range_leaves_to_the_library_is_checked(host):
+    site, recorder = Site(host, ENGINE), Site(host, {})
+    recorder.run("conv size=4 vary=size sizes=8")
+    misses = host.new_folder() / "misses.jsonl"
+    misses.write_text(recorder.atdb("misses", "--json").out)
+    store_range_without_gain(site, misses)
+    assert site.run("conv size=6", status=1).summary["ranges"] == 1
+    assert "WRONG DEFAULT" in site.atdb("tune", "--misses").err
+    site.run("conv size=6")
+
+
 def test_a_deterministic_jobs_problems_are_checked_but_not_tuned(host):
     site = Site(host, SPLITS)
     summary = site.run("gemm repeat=20", CONV, **DETERMINISTIC).summary

@@ -144,7 +144,9 @@ cublasStatus_t lt_algo_check(const lt_algo *algo, const lt_product *product, lt_
 bool lt_length_is_multiple_of(const char *variable, const lt_product *product)
 {
     const char *length = getenv(variable);
-    return length && product->k % strtol(length, NULL, 10) == 0;
+    const char *columns = getenv("STANDIN_DROPS_ONLY_AT_N");
+    return length && product->k % strtol(length, NULL, 10) == 0 &&
+           (!columns || product->n == strtol(columns, NULL, 10));
 }
 
 int lt_suggest(const lt_product *product, uint64_t workspace_bytes, uint64_t reductions,
