@@ -18,6 +18,7 @@
     X(jax, "jax_plugins/atdb.py")                                                                  \
     X(package, "_atdb_run/__init__.py")                                                            \
     X(helper, "_atdb_run/helper.py")                                                               \
+    X(graph_keys, "_atdb_run/graph_keys.py")                                                       \
     X(inductor, "_atdb_run/inductor.py")                                                           \
     X(triton, "_atdb_run/triton.py")                                                               \
     X(hook, "sitecustomize.py")

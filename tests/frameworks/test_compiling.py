@@ -15,9 +15,10 @@ PATIENCE_S = 600
 def job(request, host):
     daemon = host.daemon()
 
-    def run(script, *words, steered=True, before=(), **env):
-        launcher = (ATDB, "run", "--json", "--server", daemon.socket, "--") if steered else ()
-        if script == "compiled_job.py":  # PyTorch must not find the stand-in's libraries
+    def run(script, *words, steered=True, before=(), flags=(), **env):
+        source = () if "--map" in flags else ("--server", daemon.socket)
+        launcher = (ATDB, "run", "--json", *source, *flags, "--") if steered else ()
+        if "triton" not in script:  # PyTorch must not find the stand-in's libraries
             env["LD_LIBRARY_PATH"] = ""
         command = (*launcher, *before, request.param, HERE / script, *words)
         ran = host.call(*command, timeout_s=PATIENCE_S, **env)
@@ -39,6 +40,16 @@ def test_dynamic_graphs_serve_other_data_in_every_variant(job):
     first = job("compiled_job.py", "dynamic", "guarded", 8, 40)
     second = job("compiled_job.py", "dynamic", "guarded", 50, 9)
     assert first.result["compiled"] > 2 and second.result["compiled"] == 0
+
+
+def test_an_edit_of_a_custom_operator_takes_effect_in_a_new_container(job):
+    def run(*words):
+        return job("custom_operator_job.py", *words).result
+
+    assert run(2, "float32") == {"total": 12, "slope": 2, "compiled": 2}
+    assert run(2, "float32") == {"total": 12, "slope": 2, "compiled": 0}
+    assert run(3, "float32") == {"total": 12, "slope": 3, "compiled": 1}
+    assert run(3, "float64")["total"] == 12
 
 
 def test_warm_local_cache_stays_warm_and_is_shared(job, host):
@@ -65,6 +76,30 @@ def test_tritons_ranks_compile_once_and_all_time(job):
     three = 'for rank in 1 2 3; do TRITON_CACHE_DIR=$HOME/$rank "$@" & done; wait'
     lines = job("triton_job.py", before=("sh", "-c", three, "sh")).out
     assert lines.count('"compiled": 1') == 1 and lines.count('"timed": 3') == 3
+
+
+def test_a_rank_that_fails_to_compile_holds_up_no_other(job, host):
+    both = 'for rank in 0 1; do RANK=$rank "$@" & done; wait'
+    ran = job("failing_triton_job.py", host.new_folder(), before=("sh", "-c", both, "sh"))
+    assert [float(waited_s) < 45 for waited_s in ran.out.split()] == [True, True]
+
+
+@pytest.mark.parametrize("share", [0, 0.9])
+def test_a_damaged_binary_in_tritons_folder_is_not_shared(job, host, share):
+    folder = host.new_folder()
+    good = job("triton_job.py", steered=False, TRITON_CACHE_DIR=folder).result
+    for path in [*folder.rglob("*.cubin"), *folder.rglob("launcher*.so")]:
+        os.truncate(path, int(share * path.stat().st_size) if path.suffix == ".cubin" else 0)
+    job("triton_job.py", TRITON_CACHE_DIR=folder)
+    assert job("triton_job.py", CC="/no/such/compiler").result["cubin"] == good["cubin"]
+
+
+def test_a_recording_has_the_timings_that_tritons_folder_had(job, host):
+    warm, recording = {"TRITON_CACHE_DIR": host.new_folder()}, host.new_folder() / "job.atdb"
+    job("triton_job.py", "own-cache", **warm)
+    job("triton_job.py", "own-cache", flags=("--record", recording), **warm)
+    replay = job("triton_job.py", "own-cache", flags=("--map", recording)).result
+    assert (replay["compiled"], replay["timed"]) == (0, 0)
 
 
 def test_tritons_folder_gets_timings_only_if_the_job_asks(job, host):

@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 # For each module, the adapter and its function that takes the module.
 HOOKS = {
     "torch._inductor.utils": ("inductor", "use_for_graphs"),
+    "torch._inductor.codecache": ("inductor", "watch_graph_keys"),
     "torch._functorch._aot_autograd.autograd_cache": ("inductor", "use_for_autograd"),
     "torch._inductor.runtime.autotune_cache": ("inductor", "use_for_autotuning"),
     "triton.runtime.cache": ("triton", "use_for_kernels"),
+    "triton.compiler.compiler": ("triton", "end_leases_with_kernel"),
+    "triton.runtime.build": ("triton", "end_leases_with_launcher"),
     "triton.runtime.autotuner": ("triton", "use_for_autotuning"),
 }
 

@@ -16,6 +16,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from . import graph_keys
 from .helper import Cache, Sort, name_for
 
 CACHE = Cache("inductor", "torch")
@@ -41,11 +42,12 @@ def sort_of_graphs() -> Sort:
     return Sort.TIMED if timed else Sort.GRAPH
 
 
-def name_of(label: str, key: str) -> str:
-    """PyTorch's key lacks Python's version, which pickles depend on, and the host's vector width,
-    which generated C++ does."""
+def name_of(label: str, key: str) -> str | None:
+    """None if it may not be shared. PyTorch's key also lacks Python's version, which pickles depend
+    on, and the host's vector width, which generated C++ does."""
+    facts = graph_keys.facts_for(key)
     cpu = importlib.import_module("torch.backends.cpu").get_cpu_capability()
-    return name_for(label, key, sys.version_info[:2], cpu)
+    return None if facts is None else name_for(label, key, sys.version_info[:2], cpu, *facts)
 
 
 def build_seconds(value: bytes) -> float:
@@ -59,7 +61,8 @@ class Backend:
 
     def get(self, key: str) -> bytearray | None:
         with CACHE.guarded():
-            return CACHE.get(name_of(self.label, key), self.sort()).content
+            if name := name_of(self.label, key):
+                return CACHE.get(name, self.sort()).content
         return None
 
     def put(self, key: str, value: bytes) -> None:
@@ -67,7 +70,8 @@ class Backend:
         with CACHE.guarded():
             variant = latest_variant.get(key, key)
             own_variants.add(variant)
-            CACHE.put(name_of(self.label, variant), self.sort(), value, build_seconds(value))
+            if name := name_of(self.label, variant):
+                CACHE.put(name, self.sort(), value, build_seconds(value))
 
 
 def attach(remote_cache: Any, name: str, ours: Backend, has_own: Callable[[], object]) -> None:
@@ -84,7 +88,7 @@ def offer_local_hit(remote: Any, key: str, content: bytes) -> None:
     backend = remote.backend
     with CACHE.guarded():
         name = name_of(backend.label, remote._get_key(key))
-        if backend.sort() == Sort.GRAPH and CACHE.lacks(name, Sort.GRAPH):
+        if name and backend.sort() == Sort.GRAPH and CACHE.lacks(name, Sort.GRAPH):
             value = {"data": base64.b64encode(content).decode(), "time_taken_ms": 0}
             CACHE.put(name, Sort.GRAPH, json.dumps(value).encode())
 
@@ -174,12 +178,17 @@ def use_for_graphs(module: Any) -> None:
     turn_on(module, "should_use_remote_fx_graph_cache", caches_graphs)
 
 
+def watch_graph_keys(module: Any) -> None:
+    graph_keys.watch(CACHE, module, "compiled_fx_graph_hash", graph_keys.facts_after_tracing)
+
+
 def use_for_autograd(module: Any) -> None:
     def is_open() -> bool:
         config = autograd_config()
         unset = config.enable_remote_autograd_cache is None
         return unset and config.enable_autograd_cache and caches_graphs()
 
+    graph_keys.watch(CACHE, module, "autograd_cache_key", graph_keys.facts_before_tracing)
     turn_on(module, "should_use_remote_autograd_cache", is_open)
 
 

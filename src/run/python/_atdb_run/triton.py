@@ -11,8 +11,11 @@ import importlib
 import io
 import json
 import os
+import struct
 import sys
+import threading
 import time
+import weakref
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -21,6 +24,19 @@ from typing import Any
 from .helper import Answer, Cache, Sort, name_for
 
 CACHE = Cache("triton", "triton")
+
+# Of a 64-bit ELF file: its magic, and the places and sizes of its two tables.
+ELF_HEADER = struct.Struct("<4s28xQQ6xHHHH")
+
+
+class Leases(threading.local):
+    """The managers of this thread's compilations that other ranks may be waiting for."""
+
+    def __init__(self) -> None:
+        self.holders: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+LEASES = Leases()
 
 
 def knobs() -> Any:
@@ -41,12 +57,24 @@ def unpack(packed: bytearray) -> dict[str, bytes]:
         return {os.path.basename(name): archive.read(name) for name in archive.namelist()}
 
 
+def is_whole_binary(path: str) -> bool:
+    """A crash or a full disk leaves one empty or cut short, and Triton does not notice."""
+    content = Path(path).read_bytes()
+    if len(content) < ELF_HEADER.size:
+        return False
+    magic, segments_at, sections_at, *sizes = ELF_HEADER.unpack_from(content)
+    end = max(segments_at + sizes[0] * sizes[1], sections_at + sizes[2] * sizes[3])
+    return bool(magic == b"\x7fELF" and end <= len(content))
+
+
 def is_fit_to_share(filename: str, paths: Mapping[str, str]) -> bool:
     """A cleaner may have taken a kernel's binary. An overridden kernel's source is in no key."""
-    if filename.endswith(".so"):
-        return True
-    metadata = json.loads(Path(paths[filename]).read_bytes())
-    return any(name.endswith(".cubin") for name in paths) and not metadata.get("ir_override")
+    binaries = [path for name, path in paths.items() if name.endswith((".so", ".cubin"))]
+    if not binaries or not all(map(is_whole_binary, binaries)):
+        return False
+    return filename.endswith(".so") or not json.loads(Path(paths[filename]).read_bytes()).get(
+        "ir_override"
+    )
 
 
 def manager_for(local: Any) -> Any:
@@ -89,6 +117,8 @@ def manager_for(local: Any) -> Any:
                     return None
                 self.miss = CACHE.get(self.name_of(filename), Sort.KERNEL)
                 self.missed_at = time.monotonic()
+                if self.miss.lease:
+                    LEASES.holders.add(self)
                 if self.miss.content:
                     files = unpack(self.miss.content)
                     return {name: local.put(self, data, name) for name, data in files.items()}
@@ -132,6 +162,30 @@ def manager_for(local: Any) -> Any:
 def use_for_kernels(module: Any) -> None:
     if not os.environ.get("TRITON_CACHE_MANAGER") and not knobs().cache.manager_class:
         knobs().cache.manager_class = manager_for(module.FileCacheManager)
+
+
+def end_leases_with(module: Any, name: str) -> None:
+    """A job that keeps a compiler's exception keeps its cache manager alive too."""
+    stock = getattr(module, name)
+
+    @functools.wraps(stock)
+    def compile_and_release(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return stock(*args, **kwargs)
+        except BaseException:
+            for manager in LEASES.holders:
+                manager.release()
+            raise
+
+    setattr(module, name, compile_and_release)
+
+
+def end_leases_with_kernel(module: Any) -> None:
+    end_leases_with(module, "compile")
+
+
+def end_leases_with_launcher(module: Any) -> None:
+    end_leases_with(module, "_build")
 
 
 def name_of_timings(autotuner: Any, key: Any, configs: Sequence[Any]) -> str:
@@ -198,7 +252,8 @@ def use_for_autotuning(module: Any) -> None:
     @functools.wraps(check_disk_cache)
     def check_caches(self: Any, key: Any, configs: Any, benchmark: Callable[[], None]) -> Any:
         through_atdb = functools.partial(time_or_restore, self, key, configs, benchmark)
-        if getattr(self, "caches_only_in_atdb", False):
+        # A recording must hold all that its replay needs, whatever Triton's folder has.
+        if getattr(self, "caches_only_in_atdb", False) or os.environ.get("ATDB_RUN_FROZEN") == "1":
             return through_atdb()
         return check_disk_cache(self, key, configs, through_atdb)
 

@@ -1,0 +1,79 @@
+"""What PyTorch's cache keys leave out: the code behind a job's own operators and tensor types.
+
+A key names a custom operator, but not its backward formula or the shapes that it claims to give.
+PyTorch's folder is stale after an edit of those until it is cleared, and a new container has none.
+Ours would stay stale, on every host.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .helper import Cache
+
+# Their code is PyTorch's own, which every key covers.
+OWN_NAMESPACES = ("aten", "prim", "prims", "inductor", "profiler", "c10d", "_c10d", "_dtensor")
+
+# By PyTorch's key. None if the graph may not be shared.
+facts_of_key: dict[str, list[str] | None] = {}
+
+
+def nodes_of(graph: Any) -> Iterator[Any]:
+    for module in graph.modules():
+        yield from getattr(getattr(module, "graph", None), "nodes", ())
+
+
+def calls_custom_operator(node: Any) -> bool:
+    """One that mutates is an argument of the operator that wraps it."""
+    ops = importlib.import_module("torch._ops")
+    return any(
+        isinstance(each, ops.OpOverload | ops.OpOverloadPacket)
+        and str(each).partition(".")[0].partition("_functional")[0] not in OWN_NAMESPACES
+        for each in (node.target, *node.args)
+    )
+
+
+def has_custom_type(node: Any) -> bool:
+    value = node.meta.get("example_value")
+    is_tensor = isinstance(value, importlib.import_module("torch").Tensor)
+    return is_tensor and type(value).__module__.partition(".")[0] != "torch"
+
+
+def facts_before_tracing(graph: Any) -> list[str] | None:
+    """Such code decides what tracing gives, so the graph is traced anew. Its parts are shared."""
+    is_custom = (calls_custom_operator(node) or has_custom_type(node) for node in nodes_of(graph))
+    return None if any(is_custom) else []
+
+
+def facts_after_tracing(graph: Any) -> list[str]:
+    """Compiled code only calls the operator, but relies on what it is said to give."""
+    leaves = importlib.import_module("torch.utils._pytree").tree_leaves
+    return [
+        f"{value.dtype} {value.device.type} {value.shape} {value.stride()}"
+        for node in nodes_of(graph)
+        if calls_custom_operator(node)
+        for value in leaves(node.meta.get("val"))
+        if hasattr(value, "stride")
+    ]
+
+
+def watch(cache: Cache, module: Any, name: str, facts: Callable[[Any], list[str] | None]) -> None:
+    """`name` is the module's function that makes a graph's key."""
+    stock = getattr(module, name)
+
+    @functools.wraps(stock)
+    def make_key(*args: Any, **kwargs: Any) -> Any:
+        made = stock(*args, **kwargs)
+        with cache.guarded():
+            facts_of_key[made[0]] = facts((*args, *kwargs.values())[0])
+        return made
+
+    setattr(module, name, make_key)
+
+
+def facts_for(remote_key: str) -> list[str] | None:
+    """A remote cache's key has PyTorch's own within it."""
+    return next((facts for key, facts in list(facts_of_key.items()) if key in remote_key), [])
