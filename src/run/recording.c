@@ -1,5 +1,6 @@
 #include "run/recording.h"
 
+#include "base/clock.h"
 #include "base/paths.h"
 #include "base/spool.h"
 #include "formats/maps/format.h"
@@ -8,8 +9,10 @@
 #include "run/used.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -139,7 +142,26 @@ static atdb_status write_all(FILE *file, recording *r, const char *path, atdb_er
     return atdb_map_write_end(&r->writer, err);
 }
 
-atdb_status atdb_recording_save(atdb_run *run, const char *path, atdb_error *err)
+/* Several runs may add to one file, as a cluster's tasks do. Each replaces it, so a lock counts
+ * only if its file still has the name. A file system without locks does without. */
+static atdb_status lock(const char *path, int *fd, atdb_error *err)
+{
+    enum { PATIENCE_MS = 10000, RETRY_US = 5000 };
+    struct stat held;
+    struct stat named;
+    for (const uint64_t until_ms = atdb_monotonic_ms() + PATIENCE_MS;
+         atdb_monotonic_ms() < until_ms; close(*fd), usleep(RETRY_US)) {
+        if ((*fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) < 0)
+            return atdb_fail(err, ATDB_ERR_IO, "%s", strerror(errno));
+        if (flock(*fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+            continue;
+        if (fstat(*fd, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino)
+            return ATDB_OK;
+    }
+    return atdb_fail(err, ATDB_ERR_TIMEOUT, "another run kept it locked");
+}
+
+static atdb_status save(atdb_run *run, const char *path, atdb_error *err)
 {
     recording r = {.lasting = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES),
                    .scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
@@ -156,5 +178,17 @@ atdb_status atdb_recording_save(atdb_run *run, const char *path, atdb_error *err
     atdb_used_free(&r.used);
     atdb_arena_free(&r.lasting);
     atdb_arena_free(&r.scratch);
+    return status;
+}
+
+atdb_status atdb_recording_save(atdb_run *run, const char *path, atdb_error *err)
+{
+    struct stat info;
+    int fd = -1;
+    ATDB_TRY(lock(path, &fd, err));
+    const atdb_status status = save(run, path, err);
+    if (status != ATDB_OK && lstat(path, &info) == 0 && !info.st_size)
+        unlink(path); /* locking made it */
+    close(fd);
     return status;
 }
