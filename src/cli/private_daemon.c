@@ -303,6 +303,15 @@ atdb_status atdb_private_start(atdb_path *endpoint, atdb_error *err)
 }
 
 /* It has a second socket, where any of the user's daemons may listen. */
+bool atdb_private_is_running(void)
+{
+    atdb_path folder;
+    atdb_path own;
+    return atdb_private_folder(false, &folder, NULL) == ATDB_OK &&
+           own_endpoint(&folder, &own, NULL) == ATDB_OK &&
+           atdb_socket_listener(&own, &(struct ucred){0});
+}
+
 bool atdb_private_is_at(const atdb_path *endpoint)
 {
     atdb_path folder;

@@ -23,6 +23,8 @@ atdb_status atdb_daemon_discover(bool create, atdb_path *endpoint, atdb_error *e
 /* The private one, whatever others there are. */
 atdb_status atdb_private_start(atdb_path *endpoint, atdb_error *err);
 
+bool atdb_private_is_running(void);
+
 /* Whether that is where the private daemon listens. */
 bool atdb_private_is_at(const atdb_path *endpoint);
 

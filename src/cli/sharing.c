@@ -1,6 +1,6 @@
 #include "cli/sharing.h"
 
-#include "run/shared/packs.h"
+#include "run/shared/reports.h"
 #include "run/shared/results.h"
 
 atdb_status atdb_cli_check_sharing(atdb_cli *cli, atdb_error *err)
@@ -38,6 +38,14 @@ atdb_status atdb_cli_pull_shared(atdb_cli *cli, atdb_error *err)
         atdb_shared_results_pull(&shared, cli->http, &(atdb_shared_results){0}, err), err);
 }
 
+atdb_status atdb_cli_pull_shared_reports(atdb_cli *cli, atdb_error *err)
+{
+    const atdb_shared_options shared = atdb_cli_shared_options(cli);
+    if (!shared.path || !cli->daemon_is_private)
+        return ATDB_OK;
+    return blame_folder(atdb_shared_reports_pull(&shared, cli->http, err), err);
+}
+
 /* Plans go first, so that no job is given a winner without its plan. */
 atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err)
 {
@@ -49,5 +57,16 @@ atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err)
     atdb_packs_free(&packs);
     if (status == ATDB_OK)
         status = atdb_shared_results_push(&shared, cli->http, &(atdb_shared_results){0}, err);
+    return blame_folder(status, err);
+}
+
+atdb_status atdb_cli_delete_shared(atdb_cli *cli, atdb_pack_deletion *deletion, atdb_error *err)
+{
+    const atdb_shared_options shared = atdb_cli_shared_options(cli);
+    if (!shared.path)
+        return ATDB_OK;
+    atdb_packs packs = ATDB_PACKS(&shared);
+    const atdb_status status = atdb_packs_delete(&packs, deletion, err);
+    atdb_packs_free(&packs);
     return blame_folder(status, err);
 }

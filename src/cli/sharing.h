@@ -4,14 +4,19 @@
 #define ATDB_CLI_SHARING_H
 
 #include "cli/cli.h"
+#include "run/shared/packs.h"
 
 /* Reads --trust. A failure is one of usage. */
 atdb_status atdb_cli_check_sharing(atdb_cli *cli, atdb_error *err);
 
 atdb_shared_options atdb_cli_shared_options(const atdb_cli *cli);
 
-/* Both do nothing without a shared folder, or with another daemon than the private one. */
+/* These do nothing without a shared folder, or with another daemon than the private one. */
 atdb_status atdb_cli_pull_shared(atdb_cli *cli, atdb_error *err);
+atdb_status atdb_cli_pull_shared_reports(atdb_cli *cli, atdb_error *err);
 atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err);
+
+/* Deletes its plans and artifacts, beside any daemon. It does nothing without a shared folder. */
+atdb_status atdb_cli_delete_shared(atdb_cli *cli, atdb_pack_deletion *deletion, atdb_error *err);
 
 #endif

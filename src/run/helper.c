@@ -63,8 +63,10 @@ static void after_job(void)
         atdb_say(stderr, "atdb: the recording %s was not written: %s", run->options.record_path,
                  err.message);
     const Atdb__RunReport *report = atdb_run_report(run);
-    if (report && (run->answers.count || run->artifacts.used))
+    if (report && (run->answers.count || run->artifacts.used)) {
         atdb_uploader_add_report(run->uploader, report);
+        atdb_sharing_add_report(run, report);
+    }
     const uint64_t until_ms = atdb_monotonic_ms() + LEADER_WAIT_MS;
     const atdb_deliveries deliveries = flush_for_exit();
     const uint64_t now_ms = atdb_monotonic_ms();

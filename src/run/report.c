@@ -212,7 +212,8 @@ static void describe_run(reckoning *r)
         keep(r, user ? atdb_phrase_of("%s", user->pw_name) : atdb_phrase_of("%u", getuid()));
     r->report->device = keep(
         r, atdb_phrase_of("%s", r->run->answers.count ? r->run->answers.slots[0]->device : ""));
-    r->report->duration_ms = atdb_unix_ms() - r->run->began_unix_ms;
+    r->report->unix_ms = atdb_unix_ms();
+    r->report->duration_ms = r->report->unix_ms - r->run->began_unix_ms;
 }
 
 static unsigned gpu_count(atdb_run *run)

@@ -39,7 +39,7 @@ static bool find_in_folder(atdb_run *run, atdb_arena *arena, const char *device,
                            const atdb_key *key, Atdb__Record **out)
 {
     return atdb_kind_has(key->kind, ATDB_HOLDS_CODE) &&
-           atdb_sharing_get(run, arena, device, key, out) == ATDB_OK &&
+           atdb_sharing_get(run, arena, device, key, out) == ATDB_OK && *out &&
            atdb_record_seal(arena, *out, &(atdb_record){0}, NULL) == ATDB_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "protobuf/json.h"
 #include "record/phrase.h"
 #include "run/shared/sharing.h"
+#include "run/warnings.h"
 #include "run/wrong_defaults.h"
 
 #include <atdb/atdb.h>
@@ -13,8 +14,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define MISS_KINDS (ATDB_MISS_REFUSED + 1)
 
 /* In JSON, and in a line of text. */
 typedef struct reason_names {
@@ -39,75 +38,6 @@ static const reason_names guarantees[ATDB_GUARANTEES] = {
     [ATDB_GUARANTEE_BATCH_INVARIANCE] = {"batch_invariance", "batch invariance"},
 };
 
-typedef struct tally {
-    uint64_t hits, misses, by_miss[MISS_KINDS];
-    uint64_t ranges; /* among the hits */
-    uint64_t hit_calls, missed_calls;
-    uint64_t diverted; /* calls of attention */
-    uint64_t tunable, unreported;
-    uint64_t restored, compiled, saved;
-    uint64_t fallbacks, left_stock;
-    atdb_xla_tally xla;
-    atdb_artifact_tally artifacts;
-    atdb_hash_text digest;
-    atdb_path libs; /* of all that is tunable */
-} tally;
-
-static void add_folders(atdb_path *libs, const char *more)
-{
-    for (size_t length; *(more += strspn(more, ":")); more += length) {
-        length = strcspn(more, ":");
-        bool known = false;
-        for (const char *at = libs->text; *at; at += strcspn(at, ":"), at += *at != '\0')
-            known |= strcspn(at, ":") == length && memcmp(at, more, length) == 0;
-        if (!known)
-            atdb_append(libs->text, sizeof libs->text, "%s%.*s", *libs->text ? ":" : "",
-                        (int)length, more);
-    }
-}
-
-static void count_one(tally *t, const atdb_asked *asked, uint64_t calls)
-{
-    if (asked->kind == ATDB_KIND_ATTENTION || !asked->takes_result)
-        return;
-    if (asked->kind == ATDB_KIND_PLAN) {
-        t->restored += asked->miss == ATDB_HIT && !asked->has_captured;
-        t->compiled += asked->has_captured;
-        t->saved += asked->delivered;
-    } else if (asked->miss == ATDB_HIT) {
-        t->hits++;
-        t->ranges += asked->kind == ATDB_KIND_RANGE;
-        t->hit_calls += calls;
-    } else {
-        t->misses++;
-        t->missed_calls += calls;
-        t->by_miss[asked->miss < MISS_KINDS ? asked->miss : ATDB_MISS_NOT_TUNED]++;
-    }
-    if (atdb_asked_wants_tuning(asked)) {
-        t->tunable++;
-        t->unreported += !asked->delivered;
-        add_folders(&t->libs, asked->libs);
-    }
-}
-
-static void count_all(atdb_run *run, tally *t)
-{
-    t->artifacts = atdb_artifacts_tally(&run->artifacts);
-    t->xla = atdb_xla_tally_of(&run->xla_results);
-    for (size_t slot = 0, count = run->answers.count; slot < count; slot++)
-        if (run->answers.slots[slot]->settled)
-            count_one(t, run->answers.slots[slot], run->counters->calls[slot]);
-    for (size_t i = 0; i < ATDB_IPC_ATTENTIONS; i++)
-        t->diverted += run->counters->attention[i].diverted;
-    for (size_t i = 0; i < ATDB_FALLBACKS; i++)
-        t->fallbacks += run->counters->fallbacks[i];
-    for (size_t i = 0; i < ATDB_GUARANTEES; i++)
-        t->left_stock += run->counters->left_stock[i];
-    atdb_hash digest = atdb_answers_digest(&run->answers, run->counters);
-    t->digest = atdb_hash_format(&digest);
-    t->digest.text[16] = '\0';
-}
-
 static void print_savings(const Atdb__RunReport *report)
 {
     const double startup_s = (double)report->startup_saved_ms / 1000;
@@ -125,10 +55,10 @@ static void print_savings(const Atdb__RunReport *report)
                  report->compiled || report->calls_missed ? " so far" : "");
 }
 
-static void print_totals(const tally *t)
+static void print_totals(const atdb_run_tally *t)
 {
     char why[512] = "";
-    for (atdb_miss miss = ATDB_MISS_NOT_TUNED; miss < MISS_KINDS; miss++)
+    for (atdb_miss miss = ATDB_MISS_NOT_TUNED; miss < ATDB_MISS_KINDS; miss++)
         if (t->by_miss[miss])
             atdb_append(why, sizeof why, "%s%" PRIu64 " %s", *why ? ", " : " (", t->by_miss[miss],
                         atdb_miss_name(miss));
@@ -144,7 +74,7 @@ static void print_totals(const tally *t)
              atdb_phrase_count(t->restored, "plan").text, compiled, t->saved, t->digest.text);
 }
 
-static void print_changing_shapes(const tally *t)
+static void print_changing_shapes(const atdb_run_tally *t)
 {
     if (t->ranges)
         atdb_say(stderr, "atdb: %s served changing sizes; %" PRIu64 " of %s hit",
@@ -170,8 +100,6 @@ static void print_artifacts(const atdb_artifact_tally *t)
     if (remarks->withheld)
         atdb_say(stderr, "atdb: not saved: %s timed on a GPU that was busy, or may have been",
                  atdb_phrase_count(remarks->withheld, "artifact").text);
-    if (remarks->trouble.status != ATDB_OK)
-        atdb_say(stderr, "atdb: some artifacts were lost: %s", remarks->trouble.message);
     for (size_t i = 0; i < ATDB_MAX_NOTES && *remarks->notes[i]; i++)
         atdb_say(stderr, "atdb: %s", remarks->notes[i]);
 }
@@ -212,7 +140,8 @@ static void append_flag(atdb_path *command, const char *name, const char *value)
 }
 
 /* Empty if there is nothing to tune. */
-static atdb_path next_command(const atdb_run *run, const tally *t, const atdb_deliveries *d)
+static atdb_path next_command(const atdb_run *run, const atdb_run_tally *t,
+                              const atdb_deliveries *d)
 {
     atdb_path command = {""};
     bool local = d->cannot_tune.status != ATDB_OK;
@@ -226,67 +155,20 @@ static atdb_path next_command(const atdb_run *run, const tally *t, const atdb_de
     return command;
 }
 
-static const char *reason(const atdb_error *error)
+static void print_sharing(atdb_run *run)
 {
-    return error->status == ATDB_OK ? "the daemon is slow, and they are still on their way"
-                                    : error->message;
-}
-
-static void print_troubles(atdb_run *run, const tally *t, const atdb_deliveries *d)
-{
-    pthread_mutex_lock(&run->daemon.mutex);
-    const atdb_error failure = run->daemon.failure;
-    const atdb_error distrust = run->daemon.distrust;
-    pthread_mutex_unlock(&run->daemon.mutex);
-    if (failure.status != ATDB_OK)
-        atdb_say(stderr, "atdb: lookups failed: %s", failure.message);
-    else if (distrust.status != ATDB_OK && (t->compiled || t->artifacts.made))
-        atdb_say(stderr, "atdb: no plans or artifacts were restored: %s", distrust.message);
-    if (t->unreported)
-        atdb_say(stderr, "atdb: %" PRIu64 " of the misses went unrecorded%s%s", t->unreported,
-                 failure.status ? "" : ": ", failure.status ? "" : reason(&d->misses));
-    if (t->compiled > t->saved && failure.status == ATDB_OK)
-        atdb_say(stderr, "atdb: %s went unsaved: %s",
-                 atdb_phrase_count(t->compiled - t->saved, "plan").text, reason(&d->plans));
-    if (t->artifacts.made > t->artifacts.saved && failure.status == ATDB_OK)
-        atdb_say(stderr, "atdb: %s went unsaved: %s",
-                 atdb_phrase_count(t->artifacts.made - t->artifacts.saved, "artifact").text,
-                 reason(&d->artifacts));
-    if (d->fleet_lacks_code && (t->saved || t->artifacts.saved) && !run->sharing)
-        atdb_say(stderr,
-                 "atdb: what this run compiled will not reach the fleet's other hosts; start "
-                 "their daemons, and this one, with --fleet-plans on");
-}
-
-static void print_sharing(atdb_run *run, const tally *t)
-{
-    const char *path = run->options.shared.path;
     const atdb_sharing_tally shared = atdb_sharing_tally_of(run);
-    if (shared.trouble.status != ATDB_OK)
-        atdb_say(stderr, "atdb: the shared folder %s: %s", path, shared.trouble.message);
-    else
+    if (run->sharing && shared.trouble.status == ATDB_OK)
         atdb_say(stderr, "atdb: shared folder: %s taken, %" PRIu64 " given%s",
                  atdb_phrase_count(shared.taken, "record").text, shared.given,
                  shared.is_behind ? ", and more on their way" : "");
-    if (shared.is_no_volume && (shared.given || t->tunable))
-        atdb_say(stderr, "atdb: %s is this container's own and ends with it; mount a volume there",
-                 path);
-    if (shared.untrusted && (t->compiled || t->artifacts.made || t->misses))
-        atdb_say(
-            stderr,
-            "atdb: files of others in %s were passed over; make it a team's (chgrp GROUP; chmod "
-            "2770), or add: --trust %u",
-            path, (unsigned)shared.untrusted_owner);
 }
 
-static void print_warning_of_loss(const atdb_run_options *options, const tally *t)
+static void print_warnings(json_t *warnings)
 {
-    const bool has_learned = t->compiled || t->artifacts.made || t->xla.saved || t->tunable;
-    if (options->store_is_temporary && has_learned && !options->shared.path &&
-        !options->record_path)
-        atdb_say(stderr,
-                 "atdb: what this run learned will be lost with this container or allocation; set "
-                 "ATDB_SHARED_DIR to a folder that lasts");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        atdb_say(stderr, "atdb: %s", json_string_value(json_array_get(warnings, i)));
+    json_decref(warnings);
 }
 
 static void print_advice(const atdb_run_options *options, const atdb_path *command,
@@ -310,13 +192,13 @@ static void add_count(json_t *object, const char *name, uint64_t count)
         json_object_set_new(object, name, json_integer((json_int_t)count));
 }
 
-static void print_json(const atdb_run *run, const Atdb__RunReport *report, const tally *t,
-                       const atdb_path *command)
+static void print_json(const atdb_run *run, const Atdb__RunReport *report, const atdb_run_tally *t,
+                       const atdb_path *command, json_t *warnings)
 {
     json_t *by_miss = json_object();
     json_t *by_fallback = json_object();
     json_t *by_guarantee = json_object();
-    for (atdb_miss miss = ATDB_MISS_NOT_TUNED; miss < MISS_KINDS; miss++)
+    for (atdb_miss miss = ATDB_MISS_NOT_TUNED; miss < ATDB_MISS_KINDS; miss++)
         add_count(by_miss, atdb_miss_name(miss), t->by_miss[miss]);
     for (size_t i = 0; i < ATDB_FALLBACKS; i++)
         add_count(by_fallback, fallbacks[i].name, run->counters->fallbacks[i]);
@@ -327,7 +209,7 @@ static void print_json(const atdb_run *run, const Atdb__RunReport *report, const
         json_array_append_new(notes, atdb_json_string(t->artifacts.remarks.notes[i]));
     json_t *wrong = atdb_run_wrong_defaults_json(run);
     // clang-format off
-    json_t *summary = json_pack("{sI sI so sf sf sf sI sI sI sI sI so so sI sI sI sI sI so sI sI sI so ss so*}",
+    json_t *summary = json_pack("{sI sI so sf sf sf sI sI sI sI sI so so sI sI sI sI sI so so sI sI sI so ss so*}",
         "hits", t->hits, "misses", t->misses, "misses_by_reason", by_miss,
         "seconds_saved", (double)(report->startup_saved_ms + report->kernels_saved_ms) / 1000,
         "startup_seconds_saved", (double)report->startup_saved_ms / 1000,
@@ -337,7 +219,7 @@ static void print_json(const atdb_run *run, const Atdb__RunReport *report, const
         "fallbacks", t->fallbacks, "fallbacks_by_reason", by_fallback, "left_stock", by_guarantee,
         "plans_restored", t->restored, "plans_compiled", t->compiled, "plans_saved", t->saved,
         "artifacts_restored", t->artifacts.restored, "artifacts_saved", t->artifacts.saved,
-        "notes", notes,
+        "notes", notes, "warnings", warnings,
         "xla_results_loaded", t->xla.loaded, "xla_results_saved", t->xla.saved,
         "wrong_defaults", (json_int_t)json_array_size(wrong), "wrong_default_problems", wrong,
         "digest", t->digest.text, "next", *command->text ? atdb_json_string(command->text) : NULL);
@@ -351,13 +233,10 @@ static void print_json(const atdb_run *run, const Atdb__RunReport *report, const
     json_decref(summary);
 }
 
-static void print_xla_results(const atdb_xla_tally *xla, const atdb_deliveries *d)
+static void print_xla_results(const atdb_xla_tally *xla)
 {
     atdb_say(stderr, "atdb: JAX: %s loaded, %" PRIu64 " saved",
              atdb_phrase_count(xla->loaded, "autotuning result").text, xla->saved);
-    if (xla->unsaved)
-        atdb_say(stderr, "atdb: JAX: its latest autotuning results were not saved: %s",
-                 reason(&d->xla_results));
 }
 
 static void print_nothing_steered(const atdb_run *run)
@@ -376,11 +255,11 @@ static void print_nothing_steered(const atdb_run *run)
 void atdb_run_summarise(atdb_run *run, const Atdb__RunReport *report,
                         const atdb_deliveries *deliveries)
 {
-    tally t = {0};
-    count_all(run, &t);
+    atdb_run_tally t = {0};
+    atdb_run_count(run, &t);
     const atdb_path command = next_command(run, &t, deliveries);
     if (run->options.json) {
-        print_json(run, report, &t, &command);
+        print_json(run, report, &t, &command, atdb_run_warnings(run, &t, deliveries));
         return;
     }
     const bool compiled = run->artifacts.used || t.artifacts.made;
@@ -389,7 +268,7 @@ void atdb_run_summarise(atdb_run *run, const Atdb__RunReport *report,
     if (compiled || (t.artifacts.restored && run->answers.count))
         print_artifacts(&t.artifacts);
     if (t.xla.used)
-        print_xla_results(&t.xla, deliveries);
+        print_xla_results(&t.xla);
     if (run->answers.count || t.fallbacks || t.left_stock) {
         print_totals(&t);
         print_changing_shapes(&t);
@@ -399,11 +278,8 @@ void atdb_run_summarise(atdb_run *run, const Atdb__RunReport *report,
         print_nothing_steered(run);
         return;
     }
-    if (!run->options.map_path)
-        print_troubles(run, &t, deliveries);
-    if (run->sharing)
-        print_sharing(run, &t);
-    print_warning_of_loss(&run->options, &t);
+    print_sharing(run);
+    print_warnings(atdb_run_warnings(run, &t, deliveries));
     if (*command.text && run->options.misses_fd < 0)
         print_advice(&run->options, &command, deliveries);
 }

@@ -1,16 +1,16 @@
 """What `atdb run` does around a job in a container: --tune, --base-map, launches, the summary."""
 
-import json
 import re
 import signal
+import sys
 import tempfile
 import time
 import urllib.error
 import urllib.request
 
 import pytest
-from compiling import evaluate
-from containers import ATDB, JOB, atdb, listed, needs_root
+from compiling import PRELUDE, evaluate
+from containers import ATDB, JOB, atdb, get, listed, needs_root
 
 from support import PATIENCE_S, STANDIN
 
@@ -132,12 +132,6 @@ def test_the_first_line_is_the_compile_time_that_was_spared(host):
     assert second.startswith("atdb: saved about 1.2 s of start-up (an estimate)\n")
 
 
-def get(url, token=None):
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    with urllib.request.urlopen(urllib.request.Request(url, headers=headers)) as reply:
-        return json.load(reply)
-
-
 def test_the_daemon_keeps_runs_and_says_what_would_help(host):
     daemon = tuning_daemon(host)
     steps = ["linear m=1025 n=8 k=8 repeat=4"]
@@ -170,3 +164,16 @@ def test_the_private_dashboard_opens_only_with_its_secret(host):
 def test_the_summary_says_when_the_folder_is_on_no_volume(host):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
         assert "mount a volume" in host.steps(STEPS, ATDB_SHARED_DIR=memory, container="yes").err
+
+
+def test_runs_that_record_to_one_file_at_once_lose_nothing(host):
+    daemon, recording = host.daemon(), host.new_folder() / "job.atdb"
+    flags = ("--quiet", "--server", daemon.socket, "--record", recording)
+    together = f"time.sleep(max(0, {time.time() + 3} - time.time()))"
+    codes = [f"{PRELUDE}compile_once('{i}', 300_000); {together}" for i in range(8)]
+    runs = [host.start(ATDB, "run", *flags, "--", sys.executable, "-c", code) for code in codes]
+    assert [run.communicate(timeout=PATIENCE_S)[1] for run in runs] == [""] * 8
+    replay = evaluate(
+        host, None, "[compile_once(str(i), 300_000) for i in range(8)]", "--map", recording
+    )
+    assert replay.result == ["restored"] * 8

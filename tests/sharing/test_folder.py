@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from compiling import PRELUDE, evaluate
-from containers import ATDB, JOB, needs_root
+from containers import ATDB, JOB, get, needs_root
 
 from support import PATIENCE_S, run
 
@@ -30,6 +30,10 @@ def totals(host, shared, *flags, **env):
     return summary["hits"], summary["misses"], summary["plans_restored"]
 
 
+def records_in(shared):
+    return {file for file in shared.iterdir() if file.suffix != ".run"}
+
+
 def await_true(condition):
     deadline = time.monotonic() + PATIENCE_S
     while not condition():
@@ -40,10 +44,10 @@ def await_true(condition):
 def test_the_second_job_gets_results_plans_and_artifacts(host, shared):
     assert totals(host, shared, "--tune") == (0, 2, 0)
     assert outcome(host, shared, "add") == "compiled"
-    files = set(shared.iterdir())
+    files = records_in(shared)
     assert totals(host, shared) == (2, 0, 1)
     assert outcome(host, shared, "add") == "restored"
-    assert set(shared.iterdir()) == files
+    assert records_in(shared) == files
     assert {file.suffix for file in files} == {".atdb", ".pack"}
     assert not any(file.stat().st_mode & 0o222 for file in files)
 
@@ -57,6 +61,79 @@ def test_commands_read_and_write_it_too(host, shared):
     (gemm,) = [row["hash"] for row in rows if row["kind"] == "gemm"]
     command("delete", "--yes", gemm)
     assert totals(host, shared) == (1, 1, 1)
+
+
+def lasting_host(host):
+    return {"ATDB_PRIVATE_DIR": host.new_folder() / "private"}
+
+
+def test_deleted_code_is_gone_for_every_host_until_it_is_made_again(host, shared):
+    def delete(*flags):
+        return host.call(ATDB, "delete", *flags, ATDB_SHARED_DIR=shared).out
+
+    maker = lasting_host(host)
+    outcome(host, shared, "add", **maker)
+    totals(host, shared, **maker)
+    assert "Would delete 0 records, and 1 of the shared" in delete("--kind=artifact", "--dry-run")
+    assert outcome(host, shared, "add") == "restored"
+    assert "and 1 of the shared folder's" in delete("--kind=artifact")
+    assert totals(host, shared)[2] == 1
+    mended = "compile_once('add', seed='mended')"
+    assert compiles(host, shared, mended, **maker).result == "compiled"
+    assert compiles(host, shared, mended).result == "restored"
+    assert evaluate(host, None, mended, **maker).result == "restored"
+
+    assert "pass --yes" in host.call(ATDB, "delete", "--all", status=1, ATDB_SHARED_DIR=shared).err
+    assert "and 2 of the shared folder's" in delete("--all", "--yes")
+    assert sum(file.stat().st_size for file in shared.glob("*.pack")) < 1000
+    host.call(
+        ATDB, "tune", "--m=8", "--n=8", "--k=8", "--dtype=bf16", ATDB_SHARED_DIR=shared, **maker
+    )
+    assert [totals(host, shared)[2] for _ in range(2)] == [0, 1]
+
+
+def test_an_artifact_is_deleted_by_the_hash_that_is_listed(host, shared):
+    maker = lasting_host(host)
+    compiles(host, shared, "[compile_once('add'), compile_once('kept')]", **maker)
+    rows = host.call(ATDB, "list", "--json", "--kind=artifact", **maker).out.splitlines()
+    (listed,) = [json.loads(row)["hash"] for row in rows if "kept" not in row]
+    host.call(ATDB, "delete", listed, ATDB_SHARED_DIR=shared)
+    assert [outcome(host, shared, name) for name in ("add", "kept")] == ["compiled", "restored"]
+
+
+def test_code_of_other_projects_stays_out_of_it(host, shared):
+    own = lasting_host(host)
+    evaluate(host, None, "compile_once('private')", **own)
+    totals(host, shared, "--tune", **own)
+    assert outcome(host, shared, "private") == "compiled"
+
+
+def test_stopping_the_daemon_shares_what_it_tuned_while_idle(host, shared):
+    own = lasting_host(host)
+    host.steps(["linear repeat=5"], ATDB_SHARED_DIR=shared, **own)
+    await_true(lambda: "gemm" in host.call(ATDB, "list", "--json", **own).out)
+    host.call(ATDB, "stop", ATDB_SHARED_DIR=shared, **own)
+    assert totals(host, shared)[0] == 1
+
+
+def test_a_dashboard_elsewhere_shows_each_run_once(host, shared):
+    totals(host, shared, "--tune")
+    viewer = lasting_host(host)
+    totals(host, shared, **viewer)
+    (shared / f"{'0' * 32}.run").write_bytes(b"\xff damaged")
+    for _ in range(2):
+        address = host.call(ATDB, "dashboard", ATDB_SHARED_DIR=shared, **viewer).out.strip()
+    origin, secret = address.split("/#token=")
+    runs = get(f"{origin}/v1/runs", secret)["runs"]
+    assert [run.get("callsHit") for run in runs] == ["8", None]
+
+
+def test_only_the_latest_reports_of_runs_are_kept(host, shared):
+    for index in range(200):
+        (shared / f"{index:032x}.run").touch(0o444)
+    os.utime(oldest := shared / f"{7:032x}.run", (1, 1))
+    totals(host, shared)
+    assert len(list(shared.glob("*.run"))) == 200 and not oldest.exists()
 
 
 def test_a_ban_reaches_other_hosts(host, shared):
@@ -87,7 +164,7 @@ def test_64_writers_at_once_lose_nothing_and_are_compacted(host, shared):
     await_true(lambda: not list(shared.glob("*.draft")))
     everything = "list({compile_once(f'own {i}') for i in range(64)} | {compile_once('common')})"
     assert compiles(host, shared, everything).result == ["restored"]
-    await_true(lambda: len(list(shared.iterdir())) <= 16)
+    await_true(lambda: len(records_in(shared)) <= 16)
     assert compiles(host, shared, everything).result == ["restored"]
 
 
@@ -111,8 +188,15 @@ def test_the_cap_drops_what_is_longest_unused(host, shared):
     for index in range(8):
         use(f"passing {index}")
         assert use("kept") == "restored"
-        assert sum(file.stat().st_size for file in shared.iterdir()) <= 1 << 20
+        assert sum(file.stat().st_size for file in records_in(shared)) <= 1 << 20
     assert (use("passing 7"), use("passing 0")) == ("restored", "compiled")
+
+
+def test_what_is_larger_than_the_cap_pushes_nothing_out(host, shared):
+    outcome(host, shared, "add")
+    ran = compiles(host, shared, "compile_once('large', 2_000_000)", "--shared-size", "1MiB")
+    assert "larger than --shared-size" in ran.summary["warnings"][0]
+    assert outcome(host, shared, "add") == "restored"
 
 
 @pytest.mark.parametrize("at", [0, 0.5, 0.95, 1])
@@ -214,7 +298,8 @@ def test_a_file_that_others_could_have_changed_is_not_taken(host, shared):
     outcome(host, shared, "add")
     for file in shared.iterdir():
         file.chmod(0o666)
-    assert outcome(host, shared, "add") == "compiled"
+    ran = compiles(host, shared, "compile_once('add')")
+    assert ran.result == "compiled" and "others can change them" in str(ran.summary["warnings"])
 
 
 def test_a_later_launch_gets_what_another_host_has_tuned_since(host, shared):

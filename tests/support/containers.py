@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,7 +71,8 @@ class Host:
             **identity,
         )
         stop = [ATDB, "stop"]
-        self.stack.callback(subprocess.run, stop, env=settings, capture_output=True, **identity)
+        unshared = {name: value for name, value in settings.items() if name != "ATDB_SHARED_DIR"}
+        self.stack.callback(subprocess.run, stop, env=unshared, capture_output=True, **identity)
         self.stack.callback(process.kill)
         return process
 
@@ -99,6 +101,12 @@ def atdb(daemon, *words):
     return run(ATDB, "--server", daemon.socket, *words)
 
 
+def get(url, token=None):
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    with urllib.request.urlopen(urllib.request.Request(url, headers=headers)) as reply:
+        return json.load(reply)
+
+
 def listed(daemon, *flags):
     return [json.loads(line) for line in atdb(daemon, "list", "--json", *flags).splitlines()]
 
@@ -107,4 +115,6 @@ def listed(daemon, *flags):
 def host():
     """pytest's own folders can be too long for a socket's name."""
     with contextlib.ExitStack() as stack:
-        yield Host(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="atdb-"))), stack)
+        # A run's helper outlives its job by a moment, and may still be writing.
+        folder = tempfile.TemporaryDirectory(prefix="atdb-", ignore_cleanup_errors=True)
+        yield Host(Path(stack.enter_context(folder)), stack)

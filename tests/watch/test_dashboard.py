@@ -358,7 +358,8 @@ def test_runs_show_what_they_saved_and_what_would_help(page, start):
     daemon = start()
     advice = "50,257 is misaligned: 50,304 would be faster still"
     costliest = [{"subject": "bf16 TN 50257x8192x768", "calls": 30, "timeNs": 10**9, "hit": True}]
-    saved = {"startupSavedMs": 14_000, "callsHit": 95, "callsMissed": 5, "costliest": costliest}
+    saved = {"unixMs": int(1000 * time.time()) - 1000}
+    saved |= {"startupSavedMs": 14_000, "callsHit": 95, "callsMissed": 5, "costliest": costliest}
     daemon.ask("/v1/runs", {"command": "python gpt2.py", "advice": [advice], **saved})
     daemon.ask("/v1/runs", {"command": MARKUP, "host": MARKUP, "callsMissed": 1})
     page.goto(daemon.url)

@@ -4,6 +4,7 @@
 #include "base/detach.h"
 #include "base/spool.h"
 #include "cli/output/output.h"
+#include "cli/sharing.h"
 #include "watch.pb-c.h"
 
 #include <stdlib.h>
@@ -35,6 +36,7 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
     (void)list;
     cli->needs_daemon = true;
     ATDB_TRY(atdb_cli_connect(cli, err));
+    ATDB_TRY(atdb_cli_pull_shared_reports(cli, err));
     const atdb_endpoint *endpoint = atdb_http_endpoint(cli->http);
     Atdb__DashboardAddress *address = NULL;
     const Atdb__DashboardAddress empty = ATDB__DASHBOARD_ADDRESS__INIT; /* makes it a POST */

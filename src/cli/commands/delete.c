@@ -1,8 +1,10 @@
 /* atdb delete, for records that are named, and atdb prune, for those of a version, age or origin.
  */
 #include "base/text.h"
+#include "cli/filter.h"
 #include "cli/manage.h"
 #include "cli/output/table.h"
+#include "cli/sharing.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,6 +17,7 @@ typedef struct deletion {
     atdb_path route;
     atdb_text_table table;
     uint64_t records, missing, misses;
+    atdb_pack_deletion in_folder;
     atdb_phrase reach;
     const char *first_missing;
 } deletion;
@@ -54,18 +57,28 @@ static atdb_status rehearse(deletion *d, const Atdb__DeleteRequest *body, Atdb__
     return atdb_cli_call(d->cli, &d->cli->arena, request, out, err);
 }
 
+static atdb_phrase phrase_in_folder(uint64_t count)
+{
+    return atdb_phrase_of(
+        count ? ", and %" PRIu64 " of the shared folder's plans and artifacts" : "", count);
+}
+
 static atdb_status confirm(deletion *d, const Atdb__DeleteRequest *body, atdb_error *err)
 {
     Atdb__DeleteSummary *trial = NULL;
     ATDB_TRY(rehearse(d, body, &trial, err));
-    if (!trial->records)
+    atdb_pack_deletion in_folder = d->in_folder;
+    in_folder.dry_run = true;
+    ATDB_TRY(atdb_cli_delete_shared(d->cli, &in_folder, err));
+    if (!trial->records && !in_folder.count)
         return ATDB_OK;
-    size_t devices = 1;
+    size_t devices = trial->n_groups > 0;
     for (size_t i = 1; i < trial->n_groups; i++)
         devices += strcmp(trial->groups[i]->device, trial->groups[i - 1]->device) != 0;
     const atdb_phrase extent =
-        atdb_phrase_of("%s of %s%s", atdb_phrase_count(trial->records, "record").text,
-                       atdb_phrase_count(devices, "device").text, phrase_reach(trial).text);
+        atdb_phrase_of("%s of %s%s%s", atdb_phrase_count(trial->records, "record").text,
+                       atdb_phrase_count(devices, "device").text, phrase_reach(trial).text,
+                       phrase_in_folder(in_folder.count).text);
     if (!isatty(STDIN_FILENO))
         return atdb_fail(err, ATDB_ERR_DENIED,
                          "this would delete %s, and there is no terminal to ask; pass --yes",
@@ -123,18 +136,24 @@ static atdb_status delete_matching(atdb_cli *cli, const char *route, const char 
     atdb_identifier device;
     ATDB_TRY(atdb_path_format(&d.route, err, "%s", route));
     ATDB_TRY(atdb_cli_query_filter(cli, &d.route, err));
+    d.in_folder = (atdb_pack_deletion){
+        .hashes = hashes, .hash_count = count, .dry_run = cli->given[ATDB_OPT_DRY_RUN] != NULL};
+    ATDB_TRY(atdb_cli_filter(cli, &d.in_folder.filter, err));
     if (cli->given[ATDB_OPT_DEVICE]) {
         ATDB_TRY(atdb_cli_known_device(cli, cli->given[ATDB_OPT_DEVICE], &device, err));
         ATDB_TRY(atdb_query_add(&d.route, "device", device.text, err));
+        ATDB_TRY(atdb_filter_set(&d.in_folder.filter, ATDB_BY_DEVICE, device.text, err));
     }
     cli->patient = true;
     for (size_t at = 0; at == 0 || at < count; at += REQUEST_HASHES)
         ATDB_TRY(send_batch(&d, count ? hashes + at : NULL, count - at, err));
+    ATDB_TRY(atdb_cli_delete_shared(cli, &d.in_folder, err));
     if (!cli->given[ATDB_OPT_JSON])
-        atdb_say(stdout, "%s %s%s%s.", cli->given[ATDB_OPT_DRY_RUN] ? "Would delete" : "Deleted",
+        atdb_say(stdout, "%s %s%s%s%s.", cli->given[ATDB_OPT_DRY_RUN] ? "Would delete" : "Deleted",
                  atdb_phrase_count(d.records, "record").text, d.reach.text,
+                 phrase_in_folder(d.in_folder.count).text,
                  d.misses ? atdb_phrase_of(", and %" PRIu64 " of the misses", d.misses).text : "");
-    if (d.missing && hashes == cli->words)
+    if (d.missing > d.in_folder.count && hashes == cli->words)
         return atdb_fail(err, ATDB_MISS, "there is no record %s%s", d.first_missing,
                          d.missing > 1 ? ", nor of some other hashes given" : "");
     return ATDB_OK;

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/output/output.h"
 #include "cli/private_daemon.h"
+#include "cli/sharing.h"
 
 static atdb_status print_json(const atdb_stopped *stopped, atdb_error *err)
 {
@@ -13,12 +14,24 @@ static atdb_status print_json(const atdb_stopped *stopped, atdb_error *err)
     return atdb_line_print(&line, err);
 }
 
+/* What it has tuned while idle, no job has put in the shared folder yet. */
+static void share_first(atdb_cli *cli)
+{
+    atdb_error err;
+    if (cli->given[ATDB_OPT_SHARED_DIR] && atdb_private_is_running() &&
+        (atdb_cli_connect(cli, &err) != ATDB_OK || atdb_cli_push_shared(cli, &err) != ATDB_OK))
+        atdb_say(stderr, "atdb: its latest results were not shared: %s", err.message);
+    atdb_http_close(cli->http);
+    cli->http = NULL;
+}
+
 static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
 {
     (void)list;
     atdb_stopped stopped;
     if (cli->given[ATDB_OPT_SERVER])
         return atdb_misuse(cli, err, "stop ends only the private daemon, so it takes no --server");
+    share_first(cli);
     ATDB_TRY(atdb_private_stop(atdb_cli_timeout_ms(cli), &stopped, err));
     if (cli->given[ATDB_OPT_JSON])
         return print_json(&stopped, err);

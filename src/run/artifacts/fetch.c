@@ -20,6 +20,7 @@ typedef struct fetching {
     Atdb__ArtifactQuery query;
     int fd;
     source from;
+    bool is_deleted; /* from the folder, which outranks any copy that the daemon still has */
     const char *untrusted_writer;
 } fetching;
 
@@ -48,7 +49,9 @@ static atdb_status find_record(fetching *f, Atdb__Record **out)
                                        .needs_trust = true};
     if (f->from == FOLDER) {
         ATDB_TRY(atdb_artifact_key(&f->arena, f->query.cache, f->query.name, "", &key, NULL));
-        return atdb_sharing_get(f->run, &f->arena, f->query.device, &key, out);
+        ATDB_TRY(atdb_sharing_get(f->run, &f->arena, f->query.device, &key, out));
+        f->is_deleted = !*out;
+        return *out ? ATDB_OK : ATDB_MISS;
     }
     ATDB_TRY(f->from == MAP
                  ? atdb_frozen_find_artifact(&f->run->map, &f->arena, &f->query, &answer, NULL)
@@ -76,7 +79,7 @@ static atdb_status read_chunk(fetching *f, const uint8_t *sha256, atdb_bytes *ou
     ATDB_TRY(f->from == MAP
                  ? atdb_resolve_stored(&map, &f->scratch, &key, &record, NULL)
                  : atdb_sharing_get(f->run, &f->scratch, ATDB_ANY_GPU, &key, &record.message));
-    if (record.message->body_case != ATDB__RECORD__BODY_CHUNK)
+    if (!record.message || record.message->body_case != ATDB__RECORD__BODY_CHUNK)
         return ATDB_MISS;
     *out = (atdb_bytes){record.message->chunk->zstd.data, record.message->chunk->zstd.len};
     return ATDB_OK;
@@ -132,6 +135,10 @@ static Atdb__Record *fetch_from_any(fetching *f, atdb_artifact_entry *entry)
         Atdb__Record *record = fetch_whole(f, entry);
         if (record)
             return record;
+        if (f->is_deleted) {
+            entry->next_generation = 1; /* so that what the job makes replaces all copies */
+            return NULL;
+        }
         atdb_artifact_say_pending(f->fd);
     }
     if (f->untrusted_writer && f->fd >= 0)

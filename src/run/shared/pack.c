@@ -87,6 +87,12 @@ atdb_status atdb_pack_write(atdb_pack_writer *writer, const atdb_hash *id, atdb_
 {
     if (atdb_pack_writer_has(writer, id))
         return ATDB_OK;
+    if (writer->bytes + record.size + (writer->count + 1) * sizeof(atdb_pack_entry) +
+            sizeof(footer) >
+        writer->shared->cap_bytes)
+        return atdb_fail(
+            err, ATDB_ERR_LIMIT,
+            "the new plans and artifacts alone are larger than --shared-size, and were left out");
     if (!writer->draft.file)
         ATDB_TRY(atdb_draft_begin(writer->shared, NULL, &writer->draft, err));
     atdb_pack_entry *entry = malloc(sizeof *entry);

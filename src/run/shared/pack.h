@@ -1,6 +1,6 @@
 /* A pack: a file of the shared folder that holds plans, artifacts and chunks, with an index, so
  * that a job reads only those that it wants. An artifact's chunks are all in its own pack.
- * Numbers are little-endian.
+ * An entry of no bytes and no kind says that the record was deleted. Numbers are little-endian.
  *
  *   the records' canonical bytes, one after another
  *   an atdb_pack_entry for each, in order of id
@@ -20,6 +20,11 @@ typedef struct atdb_pack_entry {
 } atdb_pack_entry;
 
 atdb_hash atdb_pack_id(const char *device, const atdb_hash *key_hash);
+
+static inline bool atdb_pack_entry_is_deletion(const atdb_pack_entry *entry)
+{
+    return entry && !entry->size;
+}
 
 /* The caller frees `entries`. */
 typedef struct atdb_pack_index {
@@ -42,7 +47,8 @@ typedef struct atdb_pack_writer {
 } atdb_pack_writer;
 
 bool atdb_pack_writer_has(const atdb_pack_writer *writer, const atdb_hash *id);
-/* Passes over a second record of the same id. */
+/* Passes over a second record of the same id. A pack may not pass the folder's cap, or it would
+ * push out all others and then go itself. */
 atdb_status atdb_pack_write(atdb_pack_writer *writer, const atdb_hash *id, atdb_kind kind,
                             atdb_bytes record, atdb_error *err);
 /* As atdb_draft_end(), and frees the writer. */

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 
 #include "client/http.h"
+#include "record/filter.h"
 #include "run/shared/pack.h"
 
 typedef struct atdb_pack {
@@ -54,7 +55,19 @@ atdb_status atdb_packs_trim(atdb_packs *packs, atdb_error *err);
 /* compaction.c: merges this user's small packs, if they are many. */
 atdb_status atdb_packs_compact(atdb_packs *packs, atdb_error *err);
 
-/* push.c: adds a pack of the daemon's plans, and this user's artifacts, that the folder lacks. */
+/* deletion.c: deletes the plans and artifacts that pass the filter and, if `hash_count` is not 0,
+ * have one of the hashes. An artifact's is the one that it has with this user as its writer. */
+typedef struct atdb_pack_deletion {
+    atdb_filter filter;
+    const char *const *hashes;
+    size_t hash_count;
+    bool dry_run;
+    uint64_t count; /* so far */
+} atdb_pack_deletion;
+
+atdb_status atdb_packs_delete(atdb_packs *packs, atdb_pack_deletion *deletion, atdb_error *err);
+
+/* push.c: adds a pack of the daemon's plans that the folder lacks. */
 atdb_status atdb_packs_push(atdb_packs *packs, atdb_http *daemon, atdb_error *err);
 
 #endif

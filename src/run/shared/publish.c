@@ -17,6 +17,9 @@ static bool is_wanted(atdb_packs *packs, const atdb_used_record *record)
         return false;
     const atdb_hash id = atdb_pack_id(record->device, &record->hash);
     const atdb_packed held = atdb_packs_find(packs, &id);
+    if (atdb_pack_entry_is_deletion(held.entry)) /* only what the job has made anew undoes that */
+        return record->replaces_shared &&
+               (*record->replaces_shared || record->kind == ATDB_KIND_PLAN);
     return !held.entry || held.needs_new_copy ||
            (record->replaces_shared && *record->replaces_shared);
 }

@@ -9,6 +9,7 @@
 #include "run/artifacts/artifacts.h"
 #include "run/shared/packs.h"
 #include "run/shared/publish.h"
+#include "run/shared/reports.h"
 #include "run/shared/results.h"
 #include "run/surroundings.h"
 
@@ -17,8 +18,9 @@ enum { ROUND_MS = 3000, WAIT_MS = 2000, STALLED_MS = 5000, PENDING_MS = 250 };
 typedef struct atdb_sharing {
     atdb_run *run;
     atdb_packs packs;
-    atdb_shared_results results;    /* the thread's own */
-    atomic_uint_least64_t progress; /* counts the records that it has written */
+    atdb_shared_results results;             /* the thread's own */
+    atomic_uint_least64_t progress;          /* counts the records that it has written */
+    _Atomic(const Atdb__RunReport *) report; /* until it is written */
 
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t changed;
@@ -74,6 +76,10 @@ static void write_folder(atdb_sharing *s, bool with_results)
     atdb_http *daemon = with_results ? private_daemon(s->run) : NULL;
     if (daemon)
         note(s, atdb_shared_results_push(s->packs.shared, daemon, &s->results, &err), &err);
+    /* A folder that jobs may only read is no trouble for a run that has nothing else to add. */
+    const Atdb__RunReport *report = daemon ? atomic_exchange(&s->report, NULL) : NULL;
+    if (report)
+        (void)atdb_shared_reports_add(s->packs.shared, report, &err);
 }
 
 /* At the start of a run, since the end of a container would cut it short. Failing harms nothing. */
@@ -219,6 +225,10 @@ atdb_status atdb_sharing_get(atdb_run *run, atdb_arena *arena, const char *devic
     for (int tries = 0; s && tries < 2; tries++) {
         atdb_sharing_catch_up(run, tries ? atdb_boot_ms() : 0);
         const atdb_packed packed = atdb_packs_find(&s->packs, &id);
+        if (atdb_pack_entry_is_deletion(packed.entry)) {
+            *out = NULL;
+            return ATDB_OK;
+        }
         const atdb_status status = packed.entry ? read_in_time(s, packed, arena, out) : ATDB_OK;
         if (status == ATDB_MISS || status == ATDB_ERR_IO)
             continue; /* another host has merged or dropped its pack */
@@ -230,6 +240,12 @@ atdb_status atdb_sharing_get(atdb_run *run, atdb_arena *arena, const char *devic
         return ATDB_OK;
     }
     return ATDB_MISS;
+}
+
+void atdb_sharing_add_report(atdb_run *run, const Atdb__RunReport *report)
+{
+    if (run->sharing)
+        run->sharing->report = report;
 }
 
 void atdb_sharing_flush(atdb_run *run, uint64_t patience_ms, int fd)

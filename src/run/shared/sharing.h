@@ -11,9 +11,13 @@ atdb_status atdb_sharing_start(atdb_run *run, atdb_error *err);
 /* Waits until the folder has been read since that time, which is on atdb_boot_ms()'s clock. */
 void atdb_sharing_catch_up(atdb_run *run, uint64_t since_ms);
 
-/* A plan, artifact or chunk, in the arena; else ATDB_MISS. */
+/* A plan, artifact or chunk, in the arena; else ATDB_MISS. One that has been deleted from the
+ * folder is ATDB_OK and NULL. */
 atdb_status atdb_sharing_get(atdb_run *run, atdb_arena *arena, const char *device,
                              const atdb_key *key, Atdb__Record **out);
+
+/* Has the next flush write it. It is the caller's to keep for good. */
+void atdb_sharing_add_report(atdb_run *run, const Atdb__RunReport *report);
 
 /* Has the folder given all that the run has so far. `patience_ms` bounds the whole wait, and `fd`
  * is kept waiting meanwhile. */
