@@ -121,8 +121,11 @@ static atdb_status explain_by_range(inquiry *q, atdb_error *err)
     atdb_range_answer served;
     ATDB_TRY(atdb_resolver_match(&q->view.resolver, q->arena, &q->key, &match, err));
     if (atdb_resolve(&q->view.resolver, q->arena, &match.key, &stored, NULL) != ATDB_OK ||
-        !atdb_record_is_live(stored.message) || atdb_record_is_banned(stored.message) ||
-        atdb_resolve_stored(&q->view.resolver, q->arena, &match.key, &stored, NULL) != ATDB_OK)
+        !atdb_record_is_live(stored.message))
+        return ATDB_MISS;
+    if (atdb_record_is_banned(stored.message))
+        return miss(q, ATDB__MISS__BANNED, "every candidate of its range is banned");
+    if (atdb_resolve_stored(&q->view.resolver, q->arena, &match.key, &stored, NULL) != ATDB_OK)
         return ATDB_MISS;
     ATDB_TRY(
         atdb_range_answer_for(q->arena, stored.message, match.range, &match.member, &shown, err));

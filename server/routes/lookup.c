@@ -128,11 +128,18 @@ static atdb_status answer_from_range(lookup *l, const atdb_key *key, Atdb__Answe
     atdb_range_answer found;
     ATDB_TRY(atdb_resolver_match(&l->view.resolver, &l->scratch, key, &match, err));
     if (atdb_resolve(&l->view.resolver, &l->scratch, &match.key, &record, NULL) != ATDB_OK ||
-        !atdb_record_is_live(record.message) || atdb_record_is_banned(record.message))
+        !atdb_record_is_live(record.message))
         return ATDB_MISS;
+    if (atdb_record_is_banned(record.message)) {
+        answer->miss = ATDB__MISS__BANNED;
+        answer->why = "every candidate of its range is banned";
+        return ATDB_OK;
+    }
     ATDB_TRY(atdb_range_answer_for(&l->scratch, record.message, match.range, &match.member, &found,
                                    err));
     answer->why = "";
+    if (!answer->n_rejected && has_rejected_pick(found.record))
+        ATDB_TRY(list_rejected(&l->scratch, found.record->result, answer, err));
     if (!(answer->range = atdb_arena_strdup(&l->scratch, atdb_hash_format(&match.key.hash).text)))
         return atdb_fail_nomem(err);
     return atdb_record_answer(&l->scratch, found.record, &l->limits, answer, err);

@@ -89,11 +89,13 @@ atdb_status atdb_tune_own_misses(atdb_cli *cli, atdb_bytes report, uint64_t budg
     const uint64_t began_ms = atdb_monotonic_ms();
     Atdb__MissReport *own = NULL;
     Atdb__MissList *misses = NULL;
+    Atdb__MissList *singles = NULL;
     ATDB_TRY(atdb_message_unpack(&cli->arena, &atdb__miss_report__descriptor, report, &own, err));
-    ATDB_TRY(atdb_missed_fetch_singly(cli, &misses, err));
-    keep_own(misses, own);
-    ATDB_TRY(atdb_check_misses(cli, misses, true, true, err));
+    /* Before the checks, since a size whose default is wrong is then tuned and joins no range. */
     ATDB_TRY(atdb_missed_fetch(cli, &misses, err));
+    ATDB_TRY(atdb_missed_fetch_singly(cli, &singles, err));
+    keep_own(singles, own);
+    ATDB_TRY(atdb_check_misses(cli, singles, true, true, err));
     (void)atdb_missed_drop_one_offs(misses);
     keep_own(misses, own);
     const size_t total = misses->n_misses;

@@ -26,7 +26,7 @@
 
 /* Raise the first term with any change that leaves the sizes alone. */
 #define ATDB_IPC_VERSION                                                                           \
-    ((uint32_t)(UINT32_C(6) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
+    ((uint32_t)(UINT32_C(7) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
 
 /* The job's environment. Without the first, the preloaded library does nothing. */
 #define ATDB_ENV_SOCKET "ATDB_RUN_SOCKET"   /* the abstract name, without its leading NUL */

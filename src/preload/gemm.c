@@ -136,8 +136,8 @@ static bool choose(const atdb_memo_key *key, struct atdb_tuned_gemm *tuned,
     const bool is_tuned = hit && trouble == ATDB_FALLBACKS;
     if (trouble != ATDB_FALLBACKS && !outcome->from_range)
         *outcome = atdb_fell_back(*outcome, trouble);
-    if (!is_tuned || !outcome->from_range ||
-        reply.wrong.any_split) /* asking the heuristic would slow each new size */
+    /* Asking the heuristic would slow each new size of a range. */
+    if (!is_tuned || !outcome->from_range || !atdb_wrong_picks_are_empty(&reply.wrong))
         find_next_pick(key, &reply, tuned);
 
     if (!is_tuned && tuned->has_next_pick) {

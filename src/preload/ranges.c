@@ -39,14 +39,14 @@ static range_index *index_for(uint32_t gpu, atdb_kind kind)
     return held;
 }
 
-static const fetched_range *fetch(range_index *index, const atdb_problem *range)
+static const fetched_range *fetch(range_index *index, const atdb_problem *range, bool keeps_default)
 {
     _Atomic(fetched_range *) *place = &index->fetched[range - index->all->items];
     fetched_range *held = *place;
     fetched_range *made = held ? NULL : malloc(sizeof *made);
     if (!made)
         return held;
-    made->outcome = atdb_session_get_pieces(range, &made->table);
+    made->outcome = atdb_session_get_pieces(range, keeps_default, &made->table);
     if (atomic_compare_exchange_strong(place, &held, made))
         return made;
     free(made->table);
@@ -68,29 +68,50 @@ static atdb_call_outcome look_up_singly(const atdb_question *question, atdb_ipc_
                                 : atdb_fell_back((atdb_call_outcome){0}, ATDB_FALLBACK_TOO_MANY);
 }
 
+/* A job that keeps the library's picks takes from a range only what it shows to be wrong. */
+static atdb_call_outcome look_up_wrong_picks(const atdb_question *question,
+                                             const fetched_range *fetched, const atdb_piece *piece,
+                                             atdb_ipc_reply *reply)
+{
+    const atdb_call_outcome own = look_up_singly(question, reply);
+    if (!own.is_miss || !atdb_wrong_picks_are_empty(&reply->wrong) || !piece ||
+        atdb_wrong_picks_are_empty(&piece->wrong))
+        return own;
+    reply->wrong = piece->wrong;
+    return fetched->outcome;
+}
+
 atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gpu,
                                       atdb_ipc_reply *reply)
 {
     const atdb_problem *problem = question->problem;
     atdb_wrong_picks_clear(&reply->wrong);
     range_index *index = index_for(gpu, (atdb_kind)problem->kind);
-    const atdb_ipc_ranges *all = index && !question->keeps_default ? index->all : NULL;
+    const atdb_ipc_ranges *all = index ? index->all : NULL;
     const atdb_problem *range = all ? atdb_range_find(all->items, all->range_count, problem) : NULL;
-    const fetched_range *fetched = range ? fetch(index, range) : NULL;
+    /* What is wrong at one length of a sum says nothing of another. */
+    if (!range || (question->keeps_default && atdb_range_summed_axes(range)))
+        return look_up_singly(question, reply);
+    const fetched_range *fetched = fetch(index, range, question->keeps_default);
     if (!fetched || !fetched->table)
         return look_up_singly(question, reply);
+    const atdb_piece *piece = atdb_piece_find(fetched->table, range, problem);
+    if (question->keeps_default)
+        return look_up_wrong_picks(question, fetched, piece, reply);
     if (may_have_own_result(all, problem)) {
         const atdb_call_outcome own = look_up_singly(question, reply);
         if (own.is_miss ? reply->miss == ATDB_MISS_UNSUPPORTED : !own.is_fallback)
             return own;
     }
 
-    const atdb_piece *piece = atdb_piece_find(fetched->table, range, problem);
     reply->count =
         piece ? atdb_piece_candidates(fetched->table, piece, range, problem, reply->candidates) : 0;
     reply->has_default = piece != NULL;
     if (piece)
         reply->default_pick = piece->default_pick;
+    if (piece && !atdb_wrong_picks_are_empty(&piece->wrong) &&
+        atdb_wrong_picks_are_empty(&reply->wrong))
+        reply->wrong = piece->wrong;
     reply->wrong.any_split =
         piece && problem->kind == ATDB_KIND_GEMM && !piece->default_pick.time_ns;
     return fetched->outcome;

@@ -164,10 +164,13 @@ atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind)
                            &(atdb_call_outcome){0});
 }
 
-atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, atdb_piece_table **out)
+atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, bool keeps_default,
+                                          atdb_piece_table **out)
 {
     atdb_call_outcome outcome;
-    *out = ask_for_payload((atdb_ipc_request){.verb = ATDB_IPC_LOOK_UP, .problem = *range},
+    *out = ask_for_payload((atdb_ipc_request){.verb = ATDB_IPC_LOOK_UP,
+                                              .problem = *range,
+                                              .keeps_default = keeps_default},
                            (atdb_kind)range->kind, &outcome);
     outcome.from_range = true;
     return outcome;

@@ -48,7 +48,8 @@ void atdb_session_note_unchecked(atdb_call_outcome of_range, const atdb_question
 
 /* For these, `*out` is NULL unless there is one, and then the caller's to free. */
 atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind);
-atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, atdb_piece_table **out);
+atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, bool keeps_default,
+                                          atdb_piece_table **out);
 atdb_call_outcome atdb_session_get_attention(const atdb_attention *attention,
                                              atdb_attention_use **out);
 

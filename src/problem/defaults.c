@@ -82,9 +82,7 @@ atdb_recipe atdb_recipe_as_banned(atdb_recipe recipe, bool whole)
 
 bool atdb_avoided_is_empty(const atdb_avoided *avoided)
 {
-    const atdb_wrong_picks *wrong = avoided->wrong;
-    return !avoided->ban_count &&
-           !(wrong && (wrong->count || wrong->any_split || wrong->classic.count));
+    return !avoided->ban_count && (!avoided->wrong || atdb_wrong_picks_are_empty(avoided->wrong));
 }
 
 static bool is_covered(const atdb_recipe *pick, const atdb_recipe *listed, bool whole)

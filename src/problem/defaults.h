@@ -47,11 +47,17 @@ typedef struct atdb_wrong_picks {
     uint32_t any_split; /* it is one size of a range, and the library failed at another */
     atdb_recipe recipes[ATDB_MAX_WRONG_PICKS];
     atdb_default_calls classic; /* whose picks have no recipe */
+    atdb_default_calls checked; /* if there are any, no other call is trusted */
 } atdb_wrong_picks;
 
 static inline void atdb_wrong_picks_clear(atdb_wrong_picks *wrong)
 {
-    wrong->count = wrong->any_split = wrong->classic.count = 0;
+    wrong->count = wrong->any_split = wrong->classic.count = wrong->checked.count = 0;
+}
+
+static inline bool atdb_wrong_picks_are_empty(const atdb_wrong_picks *wrong)
+{
+    return !wrong->count && !wrong->any_split && !wrong->classic.count;
 }
 
 /* A configuration as a ban's key has it: a whole algorithm or engine keeps nothing else. */

@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "problem/candidate.h"
+#include "problem/defaults.h"
 #include "problem/range.h"
 
 #define ATDB_MAX_PIECES (2 * ATDB_MAX_BANDS) /* each band aligned and misaligned */
@@ -29,6 +30,7 @@ typedef struct atdb_piece {
     atdb_piece_bounds bounds;
     atdb_problem searched;
     atdb_candidate default_pick;
+    atdb_wrong_picks wrong; /* empty unless the library's pick was wrong at some size */
     uint32_t count;
     atdb_candidate candidates[ATDB_MAX_PIECE_CANDIDATES];
     atdb_lengths verified[ATDB_MAX_PIECE_CANDIDATES];

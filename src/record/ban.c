@@ -1,6 +1,7 @@
 #include "record/ban.h"
 
 #include "problem/problem.h"
+#include "record/wrong_defaults.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -275,7 +276,8 @@ bool atdb_record_is_banned(const Atdb__Record *record)
     for (size_t i = 0; record->body_case == ATDB__RECORD__BODY_RANGE && i < record->range->n_pieces;
          i++) {
         const Atdb__Result *result = record->range->pieces[i]->result;
-        if (result && result->n_candidates)
+        /* Such a piece still keeps a job from the wrong pick. */
+        if (result && (result->n_candidates || atdb_result_shows_wrong_default(result)))
             return false;
         any |= result && has_ban(result);
     }

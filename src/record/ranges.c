@@ -5,12 +5,15 @@
 
 #include "protobuf/message.h"
 #include "record/convert.h"
+#include "record/wrong_defaults.h"
 
 static void decode_piece(const Atdb__Piece *from, atdb_piece *to, uint8_t *bits, uint32_t *used)
 {
     const Atdb__Result *result = from->result;
     to->bounds = (atdb_piece_bounds){from->least_volume, from->most_volume, from->misaligned};
     to->default_pick = atdb_candidate_decode(result->default_pick);
+    if (atdb_result_shows_wrong_default(result))
+        to->wrong = atdb_wrong_picks_of(result);
     if (from->base.n_unknown_fields ||
         atdb_problem_decode(from->searched, &to->searched, NULL) != ATDB_OK)
         return;
@@ -55,12 +58,13 @@ atdb_status atdb_range_answer_for(atdb_arena *arena, const Atdb__Record *record,
     const atdb_piece_table *table = (const void *)bytes.data;
     const atdb_piece *piece = atdb_piece_find(table, range, member);
     size_t count = piece ? atdb_piece_candidates(table, piece, range, member, candidates) : 0;
-    candidates[count++] = (atdb_candidate){.recipe.kind = ATDB_RECIPE_LIBRARY,
-                                           .time_ns = piece ? piece->default_pick.time_ns : 0,
-                                           .library_pick = true};
+    if (!piece || atdb_wrong_picks_are_empty(&piece->wrong))
+        candidates[count++] = (atdb_candidate){.recipe.kind = ATDB_RECIPE_LIBRARY,
+                                               .time_ns = piece ? piece->default_pick.time_ns : 0,
+                                               .library_pick = true};
 
     Atdb__Result *result = atdb_message_new(arena, &atdb__result__descriptor);
-    Atdb__Candidate **list = atdb_arena_alloc(arena, count, sizeof(Atdb__Candidate *));
+    Atdb__Candidate **list = atdb_arena_alloc(arena, count + 1, sizeof(Atdb__Candidate *));
     *out = (atdb_range_answer){piece ? record->range->pieces[piece - table->pieces] : NULL,
                                atdb_arena_copy(arena, record, sizeof *record)};
     if (!result || !list || !out->record)

@@ -63,15 +63,36 @@ static const Atdb__Rejection *rejection_of_default(const Atdb__Result *result)
     return atdb_find_wrong_answer(result->rejected, result->n_rejected, &pick);
 }
 
+bool atdb_result_shows_wrong_default(const Atdb__Result *result)
+{
+    return result && (result->n_wrong_defaults || rejection_of_default(result));
+}
+
+/* The record's result, or that of a range's first piece, that shows one; else NULL. */
+static const Atdb__Result *wrong_result_of(const Atdb__Record *record)
+{
+    if (record->body_case == ATDB__RECORD__BODY_RESULT)
+        return atdb_result_shows_wrong_default(record->result) ? record->result : NULL;
+    for (size_t i = 0; record->body_case == ATDB__RECORD__BODY_RANGE && i < record->range->n_pieces;
+         i++)
+        if (atdb_result_shows_wrong_default(record->range->pieces[i]->result))
+            return record->range->pieces[i]->result;
+    return NULL;
+}
+
 bool atdb_default_is_wrong(const Atdb__Record *record)
 {
-    return record->body_case == ATDB__RECORD__BODY_RESULT &&
-           (record->result->n_wrong_defaults || rejection_of_default(record->result));
+    return wrong_result_of(record) != NULL;
+}
+
+bool atdb_wrong_default_is_replaced(const Atdb__Record *record)
+{
+    return wrong_result_of(record)->n_candidates > 0;
 }
 
 atdb_phrase atdb_phrase_wrong_default(const Atdb__Record *record)
 {
-    const Atdb__Result *result = record->result;
+    const Atdb__Result *result = wrong_result_of(record);
     const Atdb__WrongDefault *first = result->n_wrong_defaults ? *result->wrong_defaults : NULL;
     atdb_phrase through = {"its first pick"};
     if (first && first->call) {
@@ -98,8 +119,8 @@ atdb_wrong_default_notice atdb_wrong_default_notice_of(const Atdb__Record *recor
 
 const char *atdb_wrong_default_remedy(const Atdb__Record *record)
 {
-    return record->result->n_candidates ? "Jobs now get a verified kernel."
-                                        : "No kernel passed verification.";
+    return atdb_wrong_default_is_replaced(record) ? "Jobs now get a verified kernel."
+                                                  : "No kernel passed verification.";
 }
 
 /* The library's picks are verified first, so they lead the rejections. */
@@ -114,5 +135,7 @@ atdb_wrong_picks atdb_wrong_picks_of(const Atdb__Result *result)
         if (call && call->classic)
             atdb_default_calls_decode(&call, 1, ATDB_MAX_DEFAULT_CALLS, &wrong.classic);
     }
+    atdb_default_calls_decode(result->checked_calls, result->n_checked_calls,
+                              ATDB_MAX_DEFAULT_CALLS, &wrong.checked);
     return wrong;
 }

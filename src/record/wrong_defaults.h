@@ -21,10 +21,15 @@ bool atdb_reason_is_wrong_answer(Atdb__Rejection__Reason reason);
 const Atdb__Rejection *atdb_find_wrong_answer(Atdb__Rejection *const *rejected, size_t count,
                                               const atdb_recipe *recipe);
 
-/* False for any record but the result of a single problem. */
+/* Of a problem, or of a piece of a range. It may be NULL. */
+bool atdb_result_shows_wrong_default(const Atdb__Result *result);
+
+/* For a range, at some size. False for any record that is not tuned. */
 bool atdb_default_is_wrong(const Atdb__Record *record);
 
-/* For such a record: through which call it is wrong, and how. */
+/* For such a record: whether it has a verified kernel, and through which call it is wrong and how.
+ */
+bool atdb_wrong_default_is_replaced(const Atdb__Record *record);
 atdb_phrase atdb_phrase_wrong_default(const Atdb__Record *record);
 
 /* The whole of it, in sentences for a person. */

@@ -170,7 +170,7 @@ bool atdb_asked_wants_tuning(const atdb_asked *asked)
 const Atdb__Record *atdb_asked_result(const atdb_asked *asked, atdb_arena *arena)
 {
     Atdb__Record *record = NULL;
-    if (!asked->settled || !atdb_kind_is_problem(asked->kind))
+    if (!asked->settled || !atdb_kind_has(asked->kind, ATDB_IS_TUNED))
         return NULL;
     const atdb_bytes bytes = asked->record.size ? asked->record : asked->banned;
     return bytes.size && atdb_message_unpack_trusted(arena, &atdb__record__descriptor, bytes,

@@ -91,7 +91,7 @@ atdb_default_calls atdb_answers_calls(atdb_answers *answers, const atdb_asked *a
 bool atdb_asked_lacks_result(const atdb_asked *asked);
 bool atdb_asked_wants_tuning(const atdb_asked *asked);
 
-/* The record of a single problem, banned or not, in the arena. NULL if there is none. */
+/* The record of a problem or a range, banned or not, in the arena. NULL if there is none. */
 const Atdb__Record *atdb_asked_result(const atdb_asked *asked, atdb_arena *arena);
 
 /* What the job is told. A plan lives in the arena. */

@@ -24,7 +24,8 @@ static void visit_all(const atdb_run *run, finding_visitor *visit, void *context
         const finding found = {asked, atdb_asked_result(asked, &arena),
                                run->counters->chosen[slot] != 0};
         if (found.record && atdb_default_is_wrong(found.record) &&
-            (asked->takes_result || found.replaced || !found.record->result->n_candidates))
+            (asked->takes_result || found.replaced ||
+             !atdb_wrong_default_is_replaced(found.record)))
             visit(&found, context);
     }
     atdb_arena_free(&arena);
@@ -37,7 +38,7 @@ static void say_one(const finding *found, void *context)
         atdb_say(stderr, "atdb: WRONG DEFAULT: %s %s",
                  atdb_wrong_default_notice_of(found->record).text,
                  found->replaced ? "This run used another kernel."
-                 : found->record->result->n_candidates
+                 : atdb_wrong_default_is_replaced(found->record)
                      ? "This run's calls did not take the wrong kernel."
                      : "No kernel passed verification, so this run is affected too.");
 }

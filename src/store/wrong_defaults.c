@@ -13,7 +13,7 @@ atdb_status atdb_store_note_wrong_default(atdb_txn *txn, const atdb_record *reco
                                           atdb_error *err)
 {
     const bool is_wrong = atdb_default_is_wrong(record->message);
-    if (!is_wrong && !(replaces && atdb_kind_is_problem(record->key.kind)))
+    if (!is_wrong && !(replaces && atdb_kind_has(record->key.kind, ATDB_IS_TUNED)))
         return ATDB_OK;
     char name[sizeof PREFIX + 2 * sizeof(atdb_hash_text)];
     atdb_hash_text hash = atdb_hash_format(&record->key.hash);
@@ -70,7 +70,7 @@ static atdb_status add_row(const char *name, atdb_bytes value, void *context, at
     row->libraries = keep(l, atdb_phrase_libraries(record->key->problem, record->key->versions));
     row->detail = keep(l, atdb_phrase_wrong_default(record));
     row->unix_ms = record->origin ? record->origin->unix_ms : 0;
-    row->replaced = record->result->n_candidates > 0;
+    row->replaced = atdb_wrong_default_is_replaced(record);
     l->list->problems[l->list->n_problems++] = row;
     l->list->total++;
     return l->arena->exhausted ? atdb_fail_nomem(err) : ATDB_OK;

@@ -62,6 +62,7 @@ static atdb_status verify_first_pick(atdb_trials *trials, atdb_limits limits,
         status == ATDB_OK ? atdb_find_wrong_answer(trials->rejected, trials->rejected_count,
                                                    &pick->candidate.recipe)
                           : NULL;
+    out->any_ran |= status == ATDB_OK;
     if (rejection) {
         ATDB_TRY(add_finding(trials, call, rejection->detail, out, err));
         status = atdb_find_right_pick(trials, &limits, &pick, err);
@@ -82,6 +83,7 @@ static atdb_status verify_classic(atdb_trials *trials, const atdb_default_call *
     ATDB_TRY(atdb_workload_reserve(&trials->workload, &trial, err));
     ATDB_TRY(atdb_trials_step(trials, NULL, err));
     ATDB_TRY(atdb_verify(trials->verifier, &trial, ATDB_PATTERNS, &verdict, err));
+    out->any_ran |= !verdict.reason;
     return atdb_reason_is_wrong_answer(verdict.reason)
                ? add_finding(trials, call, verdict.detail, out, err)
                : ATDB_OK;
@@ -118,7 +120,7 @@ atdb_status atdb_verify_defaults(atdb_trials *trials, const Atdb__Task *task,
 {
     atdb_default_calls calls = {0};
     *out = (atdb_wrong_defaults){
-        atdb_arena_alloc(trials->arena, MOST_FINDINGS, sizeof(Atdb__WrongDefault *)), 0};
+        atdb_arena_alloc(trials->arena, MOST_FINDINGS, sizeof(Atdb__WrongDefault *)), .count = 0};
     if (!out->items)
         return atdb_fail_nomem(err);
     if (!trials->workload.backend->launch_default)
@@ -128,15 +130,28 @@ atdb_status atdb_verify_defaults(atdb_trials *trials, const Atdb__Task *task,
     if (!calls.count || !trials->only_verifies)
         atdb_default_calls_add_usual(&calls);
     ATDB_TRY(verify_heuristic_picks(trials, &calls, out, err));
-    for (size_t i = 0; i < calls.count && !task->careful && !task->n_rejected; i++)
-        if (calls.items[i].classic)
-            ATDB_TRY(verify_classic(trials, &calls.items[i], out, err));
+    for (const atdb_default_call *call = calls.items; call < calls.items + calls.count; call++) {
+        if (call->classic && (task->careful || task->n_rejected))
+            continue;
+        if (call->classic)
+            ATDB_TRY(verify_classic(trials, call, out, err));
+        atdb_default_calls_add(&out->checked, *call, ATDB_MAX_DEFAULT_CALLS);
+    }
     return ATDB_OK;
+}
+
+/* A pick that crashed an earlier worker comes back among the task's rejections. */
+static bool any_pick_failed(const atdb_trials *trials)
+{
+    for (size_t i = 0; i < trials->rejected_count; i++)
+        if (trials->rejected[i]->reason != ATDB__REJECTION__REASON__BANNED)
+            return true;
+    return false;
 }
 
 atdb_status atdb_check_defaults(atdb_gpu_context *gpu, const atdb_problem *problem,
                                 const Atdb__Task *task, atdb_watcher watcher, atdb_arena *arena,
-                                bool *any_wrong, atdb_error *err)
+                                bool *passed, atdb_error *err)
 {
     atdb_wrong_defaults wrong = {0};
     atdb_trials trials = {.watcher = watcher,
@@ -146,7 +161,7 @@ atdb_status atdb_check_defaults(atdb_gpu_context *gpu, const atdb_problem *probl
     atdb_status status = atdb_trials_open(&trials, gpu, problem, task, err);
     if (status == ATDB_OK)
         status = atdb_verify_defaults(&trials, task, &wrong, err);
+    *passed = !wrong.count && wrong.any_ran && !any_pick_failed(&trials);
     atdb_trials_close(&trials);
-    *any_wrong = wrong.count > 0;
     return status;
 }

@@ -7,6 +7,8 @@
 typedef struct atdb_wrong_defaults {
     Atdb__WrongDefault **items; /* in the trials' arena */
     size_t count;
+    atdb_default_calls checked;
+    bool any_ran;
 } atdb_wrong_defaults;
 
 /* For a GEMM, verifies the pick of each of the task's calls and, if it has none or the trials are
@@ -25,9 +27,9 @@ atdb_status atdb_verify_defaults(atdb_trials *trials, const Atdb__Task *task,
 atdb_status atdb_find_right_pick(atdb_trials *trials, const atdb_limits *limits, atdb_trial **out,
                                  atdb_error *err);
 
-/* atdb_verify_defaults() as a task of its own. */
+/* atdb_verify_defaults() as a task of its own. The picks pass if they all ran, and were right. */
 atdb_status atdb_check_defaults(atdb_gpu_context *gpu, const atdb_problem *problem,
                                 const Atdb__Task *task, atdb_watcher watcher, atdb_arena *arena,
-                                bool *any_wrong, atdb_error *err);
+                                bool *passed, atdb_error *err);
 
 #endif

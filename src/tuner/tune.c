@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "gpu/monitor.h"
 #include "record/effort.h"
+#include "record/wrong_defaults.h"
 #include "tuner/defaults.h"
 #include "tuner/measure/sustained_timing.h"
 #include "tuner/measure/timing.h"
@@ -234,6 +235,10 @@ static atdb_status encode_result(const tuning *work, atdb_arena *arena, Atdb__Re
     result->n_rejected = work->trials.rejected_count;
     result->wrong_defaults = work->wrong_defaults.items;
     result->n_wrong_defaults = work->wrong_defaults.count;
+    if (result->n_wrong_defaults) {
+        result->checked_calls = atdb_default_calls_encode(arena, &work->wrong_defaults.checked);
+        result->n_checked_calls = work->wrong_defaults.checked.count;
+    }
     result->method = method;
     method->timing = METHOD;
     method->rounds = work->rounds;
@@ -263,8 +268,7 @@ static atdb_status collect_plans(const tuning *work, const atdb_problem *problem
 
 static atdb_status tune_opened(tuning *work, const Atdb__Task *task, atdb_error *err)
 {
-    if (!task->for_range)
-        ATDB_TRY(atdb_verify_defaults(&work->trials, task, &work->wrong_defaults, err));
+    ATDB_TRY(atdb_verify_defaults(&work->trials, task, &work->wrong_defaults, err));
 
     work->started_ms = atdb_monotonic_ms();
     atdb_status status = search(work, task, err);

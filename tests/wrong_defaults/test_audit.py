@@ -115,3 +115,21 @@ def test_its_program_replaces_only_an_earlier_one(host):
     assert path.read_text() == "int main(void) {}\n"
     for more in (("--overwrite",), ()):
         assert "shows the fault" in site.atdb(*words, *more, status=1).err
+
+
+@pytest.mark.parametrize("fault", ["first:illegal-address", "first:crash"])
+def test_a_pick_that_crashes_is_not_passed(host, fault):
+    ran = Site(host, {"STANDIN_FAULT": fault}).atdb("audit", *FLAGS, "--k", 256, status=1)
+    assert "the library's own pick does not run" in ran.out
+
+
+def test_a_problem_that_the_library_refuses_is_not_passed(host):
+    types = ("--dtype", "fp8_e4m3", "--out-dtype", "bf16", "--transa", "T")
+    scales = ("--a-scaling", "block_128x128", "--b-scaling", "block_1x128")
+    ran = Site(host, {}).atdb("audit", "--m", 64, "--n", 3, "--k", 128, *types, *scales, status=1)
+    assert "it has none for this problem" in ran.out
+
+
+def test_a_program_that_cannot_be_written_is_named(host):
+    ran = Site(host, SPLITS).atdb("audit", *FLAGS, "--k", 200, "--program", "/no/x.c", status=1)
+    assert "/no/x.c: No such file" in ran.err

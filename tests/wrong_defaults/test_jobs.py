@@ -132,6 +132,22 @@ def test_a_guarantee_keeps_a_pick_that_is_right_for_its_own_call(host):
     assert (summary["wrong_defaults"], summary["left_stock"]) == (0, {"determinism": 1})
 
 
+def test_a_call_that_nobody_checked_is_not_trusted_where_others_are_wrong(host):
+    site = Site(host, CLASSIC)
+    site.run(GEMM, status=1)
+    site.atdb("tune", "--misses")
+    assert site.run(GEMM + " workspace=1024", **DETERMINISTIC).summary["wrong_defaults"] == 1
+
+
+def test_an_unusual_call_that_was_found_right_keeps_its_kernel(host):
+    site, step = Site(host, SPLITS), LINEAR + " workspace=0"
+    before = launches(site, step, **DETERMINISTIC)
+    site.run(LINEAR, status=1)
+    assert "WRONG DEFAULT" in site.atdb("tune", "--misses").err
+    assert launches(site, step, **DETERMINISTIC) == before
+    assert site.run(step, **DETERMINISTIC).summary["left_stock"] == {"determinism": 1}
+
+
 def test_a_refused_winner_does_not_lead_back_to_the_wrong_pick(host):
     site = Site(host, SPLITS)
     site.run(GEMM, status=1)

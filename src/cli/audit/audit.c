@@ -104,6 +104,13 @@ static atdb_status check_one(auditing *a, const atdb_problem *problem, bool is_l
         return note_failure(a, problem, 1, &why, err);
     if (!tuned.checked && atdb_default_is_wrong(tuned.record.message))
         return note_wrong(a, problem, &key, &tuned, err);
+    if (!tuned.checked && !atdb_record_default_time_ns(tuned.record.message)) {
+        const Atdb__Result *result = tuned.record.message->result;
+        atdb_error_set(&why, ATDB_ERR_VENDOR, "the library's own pick does not run: %s",
+                       result->n_rejected ? (*result->rejected)->detail
+                                          : "it has none for this problem");
+        return note_failure(a, problem, 1, &why, err);
+    }
     return is_listed && a->audit->cli->given[ATDB_OPT_JSON]
                ? print_outcome(a, problem, "right", "", err)
                : ATDB_OK;

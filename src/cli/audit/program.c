@@ -122,5 +122,7 @@ atdb_status atdb_program_write(const Atdb__Record *record, const char *path, atd
     print_program(spool, record, &problem.gemm);
     const atdb_status status = atdb_spool_publish(spool, path, err);
     atdb_spool_close(&spool);
+    if (status != ATDB_OK)
+        atdb_error_prefix(err, "%s", path);
     return status;
 }

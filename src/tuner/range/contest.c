@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
+#include "protobuf/message.h"
 #include "record/phrase.h"
+#include "record/wrong_defaults.h"
 #include "tuner/measure/timing.h"
 #include "tuner/verify/tolerance.h"
 
@@ -124,6 +126,13 @@ static void score(atdb_contender *contender, const atdb_trial *trial, const atdb
             fmax(contender->worst_ratio, (double)here->time_ns / (double)pick->candidate.time_ns);
 }
 
+char *atdb_detail_at_size(atdb_arena *arena, const atdb_problem *size, const char *detail)
+{
+    atdb_phrase phrase = atdb_phrase_of("at %s: %s", atdb_phrase_problem(size).text, detail);
+    atdb_utf8_repair(phrase.text);
+    return atdb_arena_strdup(arena, phrase.text);
+}
+
 /* The first of a trial list's rejections are the task's own. */
 static void keep_rejections(atdb_contest *contest, const atdb_trials *trials,
                             const atdb_problem *sample)
@@ -131,12 +140,22 @@ static void keep_rejections(atdb_contest *contest, const atdb_trials *trials,
     for (size_t i = contest->task->n_rejected;
          i < trials->rejected_count && contest->rejected_count < ATDB_MAX_CONTEST_REJECTIONS; i++) {
         Atdb__Rejection *rejection = trials->rejected[i];
-        atdb_phrase detail =
-            atdb_phrase_of("at %s: %s", atdb_phrase_problem(sample).text, rejection->detail);
-        atdb_utf8_repair(detail.text);
-        if ((rejection->detail = atdb_arena_strdup(contest->arena, detail.text)))
+        if ((rejection->detail = atdb_detail_at_size(contest->arena, sample, rejection->detail)))
             contest->rejected[contest->rejected_count++] = rejection;
     }
+}
+
+/* Once the heat's rejections say at which size they were. */
+static void note_if_pick_is_wrong(atdb_contest *contest, const heat *h)
+{
+    const Atdb__Rejection *rejection =
+        h->pick ? atdb_find_wrong_answer(h->trials.rejected, h->trials.rejected_count,
+                                         &h->pick->candidate.recipe)
+                : NULL;
+    if (rejection && rejection->detail && !contest->wrong_default &&
+        (contest->wrong_default =
+             atdb_message_new(contest->arena, &atdb__wrong_default__descriptor)))
+        contest->wrong_default->detail = rejection->detail;
 }
 
 static int faster_first(const void *left, const void *right)
@@ -167,6 +186,7 @@ atdb_status atdb_contest_run(atdb_contest *contest, const atdb_samples *samples,
             for (size_t i = 0; i < contest->count; i++)
                 score(&contest->contenders[i], h.of[i], h.pick);
             keep_rejections(contest, &h.trials, sample);
+            note_if_pick_is_wrong(contest, &h);
         }
         atdb_trials_close(&h.trials);
         ATDB_TRY(status);

@@ -34,7 +34,11 @@ typedef struct atdb_contest {
     bool library_compiles; /* at some size */
     Atdb__Rejection *rejected[ATDB_MAX_CONTEST_REJECTIONS];
     size_t rejected_count;
+    Atdb__WrongDefault *wrong_default; /* at the first size where the library's pick was wrong */
 } atdb_contest;
+
+/* Why something failed at one size of a range, in the arena. NULL if that is exhausted. */
+char *atdb_detail_at_size(atdb_arena *arena, const atdb_problem *size, const char *detail);
 
 /* Passes over one that has entered already. */
 void atdb_contest_enter(atdb_contest *contest, const atdb_candidate *candidate);

@@ -4,6 +4,7 @@
 #include "protobuf/message.h"
 #include "record/convert.h"
 #include "record/effort.h"
+#include "record/wrong_defaults.h"
 #include "tuner/range/contest.h"
 #include "tuner/range/sweep.h"
 #include "tuner/rank.h"
@@ -31,8 +32,8 @@ typedef struct tuning {
     atdb_arena *arena;
     atdb_tiers tiers;
     bool slow_heuristic;
-    /* The library's own pick splits the sum at lengths that nobody has verified, so it will not do.
-     */
+    /* For the piece at hand: the library's own pick was wrong, or splits the sum at lengths that
+     * nobody has verified. So it will not do. */
     bool avoids_library;
     uint64_t sweep_ms;
     size_t lengths_bytes; /* so far */
@@ -156,13 +157,31 @@ static void add_seeds(tuning *t, const Atdb__Result *searched)
     }
 }
 
-/* The piece takes over the result of its search, and replaces the candidates. */
+static atdb_status name_size_in_findings(tuning *t, const Atdb__Result *result,
+                                         const atdb_problem *size, atdb_error *err)
+{
+    for (size_t i = 0; i < result->n_wrong_defaults; i++) {
+        char **detail = &result->wrong_defaults[i]->detail;
+        if (!(*detail = atdb_detail_at_size(t->arena, size, *detail)))
+            return atdb_fail_nomem(err);
+    }
+    return ATDB_OK;
+}
+
+/* The piece takes over the result of its search, and replaces the candidates. ATDB_MISS if the
+ * library has nothing for such sizes. */
 static atdb_status tune_piece(tuning *t, const atdb_piece_bounds *bounds,
                               const atdb_samples *samples, Atdb__Piece *piece, atdb_error *err)
 {
     atdb_tuning_output searched;
     ATDB_TRY(atdb_tune(t->gpu, samples->items, &t->task, t->watcher, t->arena, &searched, err));
     add_seeds(t, searched.result);
+    t->avoids_library = (atdb_range_summed_axes(t->range) && !t->slow_heuristic) ||
+                        atdb_result_shows_wrong_default(searched.result);
+    ATDB_TRY(name_size_in_findings(t, searched.result, samples->items, err));
+    if (!searched.result->default_pick && !searched.result->n_candidates &&
+        !searched.result->n_rejected)
+        return ATDB_MISS;
     atdb_contest contest = {t->gpu,
                             &t->task,
                             t->watcher,
@@ -179,6 +198,10 @@ static atdb_status tune_piece(tuning *t, const atdb_piece_bounds *bounds,
     ATDB_TRY(atdb_contest_run(&contest, samples, err));
     ATDB_TRY(add_rejections(t, &contest, result, err));
     piece->samples = (uint32_t)samples->count;
+    if (contest.wrong_default && !result->n_wrong_defaults) {
+        result->wrong_defaults[0] = contest.wrong_default; /* the search left room */
+        result->n_wrong_defaults = 1;
+    }
     if (result->default_pick)
         result->default_pick = atdb_candidate_encode(t->arena, &contest.library.candidate);
 
@@ -209,9 +232,10 @@ static atdb_status add_piece(tuning *t, atdb_piece_bounds bounds, Atdb__RangeRes
     piece->least_volume = bounds.least_volume;
     piece->most_volume = bounds.most_volume;
     piece->misaligned = bounds.misaligned;
-    ATDB_TRY(tune_piece(t, &bounds, &samples, piece, err));
-    out->pieces[out->n_pieces++] = piece;
-    return ATDB_OK;
+    const atdb_status status = tune_piece(t, &bounds, &samples, piece, err);
+    if (status == ATDB_OK)
+        out->pieces[out->n_pieces++] = piece;
+    return status == ATDB_MISS ? ATDB_OK : status;
 }
 
 static uint64_t sweep_budget_ms(const Atdb__TuneOptions *options)
@@ -237,7 +261,6 @@ atdb_status atdb_tune_range(atdb_gpu_context *gpu, const atdb_problem *range,
     t.sweep_ms = sweep_budget_ms(&t.options);
     t.options.budget_ms =
         (uint32_t)atdb_search_budget_ms(ATDB_KIND_RANGE, (atdb_kind)range->kind, &t.options);
-    t.avoids_library = atdb_range_summed_axes(range) && !t.slow_heuristic;
     t.task.options = &t.options;
     t.task.for_range = true;
     t.task.seeds = t.seeds;
@@ -258,6 +281,10 @@ atdb_status atdb_tune_range(atdb_gpu_context *gpu, const atdb_problem *range,
     /* A margin may reach past what the GPU can hold. The pieces below that stand. */
     if (status != ATDB_OK && (status != ATDB_ERR_LIMIT || !result->n_pieces))
         return status;
+    if (!result->n_pieces)
+        return atdb_fail(err, ATDB_ERR_UNSUPPORTED,
+                         "the library runs none of the sizes tried; if it takes only multiples of "
+                         "some number, give the range that step, as in 16:512:16");
     *out = result;
     return watcher.step(watcher.context, NULL, atdb_trials_deadline_ms(range, 0), err);
 }

@@ -1,0 +1,95 @@
+"""A range that finds the library's pick wrong says so, and keeps jobs from it."""
+
+import json
+
+import pytest
+from containers import JOB, listed
+from faulty import CLASSIC, DETERMINISTIC, ENGINE, SPLITS, Site
+
+RANGE = ("--m", 16, "--n", "8:64", "--k", 200, "--dtype", "bf16", "--effort", "quick")
+SIZE = "gemm m=16 n=33 k=200"
+
+
+@pytest.mark.parametrize("fault", [SPLITS, CLASSIC])
+def test_no_job_gets_the_wrong_pick_at_a_size_never_seen(host, fault):
+    site = Site(host, fault)
+    site.run(SIZE, status=1)
+    assert "WRONG DEFAULT" in site.atdb("tune", *RANGE).out
+    [problem] = site.wrong()
+    assert "[8:64]" in problem["subject"] and "at bf16 NN 16x" in problem["detail"]
+    assert "WRONG DEFAULT" in site.atdb("explain", problem["hash"]).out
+    for step in (SIZE, SIZE + " workspace=1024"):
+        for mode in ({}, DETERMINISTIC, {"VLLM_BATCH_INVARIANT": "1"}):
+            assert site.run(step, **mode).summary["wrong_defaults"] == 1
+
+    size = [33 if word == "8:64" else word for word in RANGE[:-2]]
+    served = set()
+    while (answer := site.atdb("lookup", "--json", *size).result)["hit"]:
+        assert "library" not in answer["recipe"] and answer["recipe"] not in served
+        served.add(answer["recipe"])
+        site.atdb("deny", answer["recipe"])
+    assert served
+    site.run(SIZE)
+    site.atdb("delete", problem["hash"])
+    assert site.wrong() == []
+
+
+def test_a_pick_that_is_wrong_only_at_an_end_of_a_piece_is_found(host):
+    site = Site(host, SPLITS | {"STANDIN_DROPS_ONLY_AT_N": "64"})
+    assert "WRONG DEFAULT" in site.atdb("tune", *RANGE).out
+    site.run("gemm m=16 n=64 k=200", **DETERMINISTIC)
+
+
+def test_a_range_of_convolutions_does_the_same(host):
+    site, recorder = Site(host, ENGINE), Site(host, {})
+    recorder.run("conv size=4 vary=size sizes=8")
+    misses = host.new_folder() / "misses.jsonl"
+    misses.write_text(recorder.atdb("misses", "--json").out)
+    assert "WRONG DEFAULT" in site.atdb("tune", misses, "--effort", "quick").out
+    assert site.run("conv size=6").summary["wrong_defaults"] == 1
+
+
+def test_a_right_range_leaves_a_deterministic_job_alone(host):
+    site = Site(host, {})
+    before = site.run(SIZE, **DETERMINISTIC)
+    site.atdb("tune", *RANGE)
+    after = site.run(SIZE, **DETERMINISTIC)
+    assert (after.out, after.summary) == (before.out, before.summary)
+
+
+def test_sizes_whose_defaults_are_wrong_still_become_a_range(host):
+    site = Site(host, SPLITS)
+    each = "; ".join(f"{JOB} 'gemm m=16 k=200 n={n}'" for n in (9, 11, 14, 17, 21, 23, 26, 30))
+    site.atdb("run", "--tune", "--", "sh", "-c", each + "; true")
+    assert len(listed(site.daemon, "--kind", "range")) == 1
+    site.run(SIZE)
+
+
+def test_a_range_that_the_library_cannot_run_is_not_stored(host):
+    site = Site(host, {})
+    scales = ("--a-scaling", "block_128x128", "--b-scaling", "block_1x128", "--out-of-place")
+    types = ("--dtype", "fp8_e4m3", "--out-dtype", "bf16", "--transa", "T")
+    ran = site.atdb("tune", "--m", 64, "--k", 128, "--n", "1:31:2", *types, *scales, status=1)
+    assert "give the range that step" in ran.err and not listed(site.daemon)
+
+
+def test_a_size_of_a_banned_range_is_said_to_be_banned(host):
+    site = Site(host, {})
+    site.atdb("tune", *RANGE)
+    for algorithm in (0, 6, 66, 71):
+        site.atdb("deny", f"algorithm={algorithm}", "--whole")
+    size = [33 if word == "8:64" else word for word in RANGE[:-2]]
+    for command in ("lookup", "explain"):
+        assert site.atdb(command, "--json", *size).result["miss"] == "banned"
+
+
+def test_a_diff_sees_a_range_get_slower(host):
+    site, earlier = Site(host, {}), host.new_folder() / "earlier.atdb"
+    site.atdb("tune", *RANGE)
+    site.atdb("export", earlier)
+    site.atdb("diff", earlier, "--strict")
+    site.atdb("deny", "algorithm=71", "--whole")
+    site.atdb("tune", *RANGE, "--again")
+    lines = site.atdb("diff", earlier, "--strict", "--json", status=1).out.splitlines()
+    [line] = [line for line in map(json.loads, lines) if line["kind"] == "range"]
+    assert (line["change"], line["winner_changed"]) == ("slower", True)
