@@ -36,6 +36,11 @@ typedef struct contest {
 atdb_status contest_gemm(contest *match, atdb_error *err);
 atdb_status contest_conv(contest *match, atdb_error *err);
 
+/* The fastest of the heuristic's first `count`, within a workspace of at most 32 MiB. It needs no
+ * client, and is not verified. */
+atdb_status contest_gemm_shortlist(contest *match, size_t workspace_bytes, size_t count,
+                                   atdb_candidate *out, atdb_error *err);
+
 /* Which of `count` runners is fastest in a few interleaved rounds. */
 atdb_status contest_fastest(contest *match, runner *runners, size_t count, size_t *out,
                             atdb_error *err);

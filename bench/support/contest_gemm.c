@@ -75,6 +75,27 @@ static bool open_classic(venue *self, const atdb_buffers *buffers)
                self->classic, atdb_buffers_for_verifying(buffers).workspace, WORKSPACE_BYTES);
 }
 
+/* The fastest of the heuristic's first `count`. */
+static atdb_status best_listed(contest *match, const venue *self, size_t workspace_bytes,
+                               size_t count, atdb_algo *out, atdb_error *err)
+{
+    const atdb_gemm *gemm = &match->problem->gemm;
+    const uint32_t alignments[] = {gemm->align_a, gemm->align_b, gemm->align_c, gemm->align_d};
+    const atdb_launch_buffers run = atdb_buffers_for_timing(&match->workload.buffers);
+    atdb_matmul_call call;
+    atdb_algo list[ATDB_MAX_HEURISTICS];
+    runner listed[ATDB_MAX_HEURISTICS];
+    size_t best = 0;
+    ATDB_TRY(bind(self, &run, &call, err));
+    ATDB_TRY(atdb_algo_suggest(&call, alignments, workspace_bytes, atdb_algo_schemes(0), list,
+                               &count, err));
+    for (size_t i = 0; i < count; i++)
+        listed[i] = (runner){run_algo, &list[i].algo};
+    ATDB_TRY(contest_fastest(match, listed, count, &best, err));
+    *out = list[best];
+    return ATDB_OK;
+}
+
 static atdb_status hold(contest *match, venue *self, atdb_error *err)
 {
     atdb_buffers *buffers = &match->workload.buffers;
@@ -96,24 +117,14 @@ static atdb_status hold(contest *match, venue *self, atdb_error *err)
     }
     ATDB_TRY(atdb_buffers_reserve(buffers, ATDB_SCRATCH, self->scratch_bytes, err));
 
-    const uint32_t alignments[] = {gemm->align_a, gemm->align_b, gemm->align_c, gemm->align_d};
     atdb_algo first;
-    atdb_algo list[ATDB_MAX_HEURISTICS];
-    runner listed[ATDB_MAX_HEURISTICS];
-    size_t one = 1;
-    size_t count = ATDB_MAX_HEURISTICS;
-    size_t best = 0;
-    ATDB_TRY(atdb_algo_suggest(&call, alignments, WORKSPACE_BYTES, atdb_algo_schemes(0), &first,
-                               &one, err));
-    ATDB_TRY(atdb_algo_suggest(&call, alignments, WORKSPACE_BYTES, atdb_algo_schemes(0), list,
-                               &count, err));
-    for (size_t i = 0; i < count; i++)
-        listed[i] = (runner){run_algo, &list[i].algo};
-    ATDB_TRY(contest_fastest(match, listed, count, &best, err));
+    atdb_algo best;
+    ATDB_TRY(best_listed(match, self, WORKSPACE_BYTES, 1, &first, err));
+    ATDB_TRY(best_listed(match, self, WORKSPACE_BYTES, ATDB_MAX_HEURISTICS, &best, err));
 
     runner entries[ENTRIES] = {[FIRST_PICK] = {run_algo, &first.algo},
                                [TUNED] = {run_choice, self->choice},
-                               [BEST_LISTED] = {run_algo, &list[best].algo},
+                               [BEST_LISTED] = {run_algo, &best.algo},
                                [PEER] = {open_classic(self, buffers) ? run_autotune : NULL, gemm},
                                [EARLIER] = {self->earlier ? run_choice : NULL, self->earlier}};
     return contest_final(match, entries, err);
@@ -129,6 +140,34 @@ atdb_status contest_gemm(contest *match, atdb_error *err)
         self.destroy(self.classic);
     atdb_choice_free(self.choice);
     atdb_choice_free(self.earlier);
+    atdb_bound_gemm_close(&self.bound);
+    return status;
+}
+
+static atdb_status shortlist(contest *match, venue *self, size_t workspace_bytes, size_t count,
+                             atdb_candidate *out, atdb_error *err)
+{
+    atdb_buffers *buffers = &match->workload.buffers;
+    atdb_algo best;
+    atdb_lt_config config;
+    ATDB_TRY(atdb_buffers_reserve(buffers, ATDB_WORKSPACE, WORKSPACE_BYTES, err));
+    ATDB_TRY(atdb_bound_gemm_open(&self->bound, &match->problem->gemm, buffers, err));
+    ATDB_TRY(best_listed(match, self, workspace_bytes, count, &best, err));
+    ATDB_TRY(atdb_algo_read(&best.algo, &config, err));
+    ATDB_TRY(contest_final(match, (runner[ENTRIES]){{run_algo, &best.algo}}, err));
+    *out = (atdb_candidate){.recipe = atdb_recipe_of_lt(&config),
+                            .time_ns = match->results->time_ns,
+                            .workspace_bytes = best.workspace_bytes};
+    return ATDB_OK;
+}
+
+atdb_status contest_gemm_shortlist(contest *match, size_t workspace_bytes, size_t count,
+                                   atdb_candidate *out, atdb_error *err)
+{
+    venue self = {0};
+    match->workload.self = &self;
+    const atdb_status status = shortlist(match, &self, workspace_bytes, count, out, err);
+    match->workload.self = NULL;
     atdb_bound_gemm_close(&self.bound);
     return status;
 }
