@@ -7,6 +7,7 @@
 #include "problem/range.h"
 #include "protobuf/message.h"
 #include "record/convert.h"
+#include "record/miss.h"
 
 enum {
     /* A model's layers differ in size too, but in few ways, and by large factors between round
@@ -19,8 +20,7 @@ enum {
     GAP = 4,        /* volumes further apart than this belong to different ranges */
     HOT_FACTOR = 8, /* times the family's median count */
     LEAST_STEP = 8, /* a smaller common factor may be chance */
-    MOST_STEP = 64,
-    MAX_USERS = 16
+    MOST_STEP = 64
 };
 #define CLOSE 1.3
 #define NEAR_HALVING 0.15 /* in octaves */
@@ -185,13 +185,7 @@ static void add_to_range(Atdb__MissedProblem *range, const Atdb__MissedProblem *
         range->libs = miss->libs;
         range->gpus = miss->gpus;
     }
-    for (size_t i = 0; i < miss->n_users && range->n_users < MAX_USERS; i++) {
-        size_t at = 0;
-        while (at < range->n_users && range->users[at] != miss->users[i])
-            at++;
-        range->users[at] = miss->users[i];
-        range->n_users += at == range->n_users;
-    }
+    atdb_miss_add_users(range, miss);
 }
 
 static atdb_status fold_cluster(folding *f, member *const *members, size_t count, atdb_error *err)
@@ -204,7 +198,8 @@ static atdb_status fold_cluster(folding *f, member *const *members, size_t count
     Atdb__MissedProblem *range = f->ranges[f->range_count++] =
         atdb_arena_copy(f->arena, like, sizeof *like);
     ATDB_TRY(atdb_key_make(f->arena, atdb_versions_decode(like->versions), &problem, &key, err));
-    if (!range || !(range->users = atdb_arena_alloc(f->arena, MAX_USERS, sizeof *range->users)) ||
+    if (!range ||
+        !(range->users = atdb_arena_alloc(f->arena, ATDB_MAX_MISS_USERS, sizeof *range->users)) ||
         !(range->hash = atdb_arena_strdup(f->arena, atdb_hash_format(&key.hash).text)))
         return atdb_fail_nomem(err);
     range->problem = key.message->problem;

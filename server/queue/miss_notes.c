@@ -1,11 +1,10 @@
 /* What the queue reads from a miss for its task, and notes on it afterwards. */
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/utf8.h"
-#include "problem/range.h"
 #include "record/convert.h"
+#include "record/miss.h"
 #include "record/record.h"
 #include "server/queue/miss_rows.h"
 #include "server/queue/misses.h"
@@ -30,17 +29,6 @@ static atdb_status note_on(atdb_txn *txn, const setback *s, Atdb__MissedProblem 
     return atdb_state_put(txn, atdb_miss_name_of(miss).text, &noted.base, err);
 }
 
-static bool is_member(const Atdb__MissedProblem *miss, const char *device, const atdb_key *key,
-                      const atdb_problem *range)
-{
-    const atdb_versions versions = atdb_versions_decode(miss->versions);
-    atdb_problem problem;
-    return strcmp(miss->device, device) == 0 &&
-           memcmp(&versions, &key->versions, sizeof versions) == 0 &&
-           atdb_problem_decode(miss->problem, &problem, NULL) == ATDB_OK &&
-           atdb_range_contains(range, &problem);
-}
-
 static uint64_t mean_setup_us(atdb_txn *txn, atdb_arena *arena, const char *device,
                               const atdb_key *key)
 {
@@ -48,7 +36,7 @@ static uint64_t mean_setup_us(atdb_txn *txn, atdb_arena *arena, const char *devi
     atdb_problem range;
     atdb_miss_rows all;
     if (key->kind != ATDB_KIND_RANGE) {
-        const atdb_miss_name name = atdb_miss_name_for(device, atdb_hash_format(&key->hash).text);
+        const atdb_state_name name = atdb_miss_name_for(device, atdb_hash_format(&key->hash).text);
         (void)atdb_miss_read(txn, arena, name, &held, NULL);
         return held ? held->setup_us : 0;
     }
@@ -58,7 +46,7 @@ static uint64_t mean_setup_us(atdb_txn *txn, atdb_arena *arena, const char *devi
     double sum_us = 0;
     double count = 0;
     for (size_t i = 0; i < all.count; i++) {
-        if (is_member(all.items[i], device, key, &range)) {
+        if (atdb_miss_is_covered_by(all.items[i], device, key->versions, &range)) {
             sum_us += (double)all.items[i]->setup_us;
             count++;
         }
@@ -83,7 +71,7 @@ static atdb_status note_on_members(atdb_txn *txn, const setback *s, const atdb_k
     if (!all->items)
         ATDB_TRY(atdb_miss_rows_read(txn, all->arena, all, err));
     for (size_t i = 0; i < all->count; i++)
-        if (is_member(all->items[i], s->device, key, &range))
+        if (atdb_miss_is_covered_by(all->items[i], s->device, key->versions, &range))
             ATDB_TRY(note_on(txn, s, all->items[i], err));
     return ATDB_OK;
 }
@@ -96,7 +84,7 @@ static atdb_status note_on_key(atdb_txn *txn, const setback *s, atdb_bytes bytes
     ATDB_TRY(atdb_key_unpack(all->arena, bytes, &key, err));
     if (key.kind == ATDB_KIND_RANGE)
         return note_on_members(txn, s, &key, all, err);
-    const atdb_miss_name name = atdb_miss_name_for(s->device, atdb_hash_format(&key.hash).text);
+    const atdb_state_name name = atdb_miss_name_for(s->device, atdb_hash_format(&key.hash).text);
     ATDB_TRY(atdb_miss_read(txn, all->arena, name, &held, err));
     return held ? note_on(txn, s, held, err) : ATDB_OK;
 }
@@ -148,7 +136,7 @@ atdb_status atdb_miss_note_checked(atdb_txn *txn, const char *device, const atdb
 {
     atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
     Atdb__MissedProblem *held = NULL;
-    const atdb_miss_name name = atdb_miss_name_for(device, atdb_hash_format(hash).text);
+    const atdb_state_name name = atdb_miss_name_for(device, atdb_hash_format(hash).text);
     atdb_status status = atdb_miss_read(txn, &arena, name, &held, err);
     if (status == ATDB_OK && held) {
         held->checked = true;

@@ -1,6 +1,5 @@
 #include "server/queue/miss_rows.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,15 +9,12 @@
 
 #define PREFIX "miss/"
 
-atdb_miss_name atdb_miss_name_for(const char *device, const char *hash)
+atdb_state_name atdb_miss_name_for(const char *device, const char *hash)
 {
-    atdb_miss_name name;
-    const atdb_hash digest = atdb_hash_of(atdb_bytes_of(device));
-    snprintf(name.text, sizeof name.text, PREFIX "%s/%s", hash, atdb_hash_format(&digest).text);
-    return name;
+    return atdb_state_name_for(PREFIX, device, hash);
 }
 
-atdb_miss_name atdb_miss_name_of(const Atdb__MissedProblem *miss)
+atdb_state_name atdb_miss_name_of(const Atdb__MissedProblem *miss)
 {
     return atdb_miss_name_for(miss->device, miss->hash);
 }
@@ -39,7 +35,7 @@ static atdb_status take_row(const char *name, atdb_bytes value, void *context, a
     return ATDB_OK;
 }
 
-atdb_status atdb_miss_read(atdb_txn *txn, atdb_arena *arena, atdb_miss_name name,
+atdb_status atdb_miss_read(atdb_txn *txn, atdb_arena *arena, atdb_state_name name,
                            Atdb__MissedProblem **out, atdb_error *err)
 {
     *out = NULL;

@@ -4,17 +4,13 @@
 
 #include "api.pb-c.h"
 #include "record/key.h"
-#include "store/store.h"
+#include "store/state.h"
 
-typedef struct atdb_miss_name {
-    char text[sizeof "miss/" + 2 * sizeof(atdb_hash_text)];
-} atdb_miss_name;
-
-atdb_miss_name atdb_miss_name_for(const char *device, const char *hash);
-atdb_miss_name atdb_miss_name_of(const Atdb__MissedProblem *miss);
+atdb_state_name atdb_miss_name_for(const char *device, const char *hash);
+atdb_state_name atdb_miss_name_of(const Atdb__MissedProblem *miss);
 
 /* `*out` is NULL if there is no such row. */
-atdb_status atdb_miss_read(atdb_txn *txn, atdb_arena *arena, atdb_miss_name name,
+atdb_status atdb_miss_read(atdb_txn *txn, atdb_arena *arena, atdb_state_name name,
                            Atdb__MissedProblem **out, atdb_error *err);
 
 typedef struct atdb_miss_rows {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "problem/cost.h"
 #include "problem/gpu_list.h"
+#include "record/miss.h"
 #include "record/wrong_defaults.h"
 #include "server/limits.h"
 #include "server/queue/families.h"
@@ -16,7 +17,6 @@
 
 #define MAX_COUNT (UINT64_C(1) << 53)
 
-#define MAX_USERS 16
 #define KEPT_MS (UINT64_C(30) * 24 * 3600 * 1000)
 
 static atdb_status estimate_cost(Atdb__MissedProblem *miss, atdb_error *err)
@@ -57,7 +57,7 @@ atdb_status atdb_miss_normalise(atdb_arena *arena, Atdb__MissedProblem *miss, at
     miss->cost = 0;
     miss->unix_ms = atdb_unix_ms();
     miss->failure = miss->refusal = miss->subject = "";
-    miss->n_users = miss->n_users < MAX_USERS ? miss->n_users : MAX_USERS;
+    miss->n_users = miss->n_users < ATDB_MAX_MISS_USERS ? miss->n_users : ATDB_MAX_MISS_USERS;
     miss->hash = atdb_arena_strdup(arena, atdb_hash_format(&key.hash).text);
     return miss->hash && miss->calls ? ATDB_OK : atdb_fail_nomem(err);
 }
@@ -141,17 +141,6 @@ static atdb_status trim(atdb_txn *txn, atdb_arena *arena, atdb_error *err)
     return remove_all(txn, &cheapest, err);
 }
 
-static void add_users(Atdb__MissedProblem *to, const uint32_t *users, size_t count)
-{
-    for (size_t i = 0; i < count && to->n_users < MAX_USERS; i++) {
-        size_t at = 0;
-        while (at < to->n_users && to->users[at] != users[i])
-            at++;
-        if (at == to->n_users)
-            to->users[to->n_users++] = users[i];
-    }
-}
-
 /* A call that is new has yet to be checked. */
 static atdb_status add_calls(atdb_arena *arena, Atdb__MissedProblem *miss,
                              const Atdb__MissedProblem *held, atdb_error *err)
@@ -169,15 +158,15 @@ static atdb_status add_one(atdb_txn *txn, atdb_arena *arena, Atdb__MissedProblem
                            atdb_error *err)
 {
     Atdb__MissedProblem *held = NULL;
-    uint32_t users[MAX_USERS];
-    const atdb_miss_name name = atdb_miss_name_of(&miss);
+    uint32_t users[ATDB_MAX_MISS_USERS];
+    const atdb_state_name name = atdb_miss_name_of(&miss);
     ATDB_TRY(atdb_miss_read(txn, arena, name, &held, err));
     if (held) {
         const Atdb__MissedProblem reported = miss;
         miss.users = users;
         miss.n_users = 0;
-        add_users(&miss, reported.users, reported.n_users);
-        add_users(&miss, held->users, held->n_users);
+        atdb_miss_add_users(&miss, &reported);
+        atdb_miss_add_users(&miss, held);
         miss.count = miss.count + held->count < MAX_COUNT ? miss.count + held->count : MAX_COUNT;
         miss.setup_us = miss.setup_us > held->setup_us ? miss.setup_us : held->setup_us;
         miss.check_only &= held->check_only;

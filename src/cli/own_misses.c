@@ -1,7 +1,6 @@
 #include "cli/own_misses.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "cli/checks.h"
@@ -12,22 +11,11 @@
 #include "protobuf/message.h"
 #include "record/convert.h"
 #include "record/effort.h"
+#include "record/miss.h"
 #include "record/phrase.h"
 
 /* Verifying, starting the worker and uploading take time beyond the searches' budgets. */
 #define OVERHEAD 1.5
-
-static bool covers(const Atdb__MissedProblem *listed, const atdb_problem *wanted,
-                   const Atdb__MissedProblem *own)
-{
-    const atdb_versions ours = atdb_versions_decode(own->versions);
-    const atdb_versions theirs = atdb_versions_decode(listed->versions);
-    atdb_problem problem;
-    return memcmp(&ours, &theirs, sizeof ours) == 0 && strcmp(own->device, listed->device) == 0 &&
-           atdb_problem_decode(own->problem, &problem, NULL) == ATDB_OK &&
-           (atdb_range_axes(wanted) ? atdb_range_contains(wanted, &problem)
-                                    : atdb_problem_compare(wanted, &problem) == 0);
-}
 
 /* Those that are kept take the run's libraries and GPUs. */
 static void keep_own(Atdb__MissList *all, const Atdb__MissReport *own)
@@ -35,10 +23,12 @@ static void keep_own(Atdb__MissList *all, const Atdb__MissReport *own)
     size_t kept = 0;
     for (size_t i = 0; i < all->n_misses; i++) {
         Atdb__MissedProblem *miss = all->misses[i];
+        const atdb_versions versions = atdb_versions_decode(miss->versions);
         atdb_problem problem;
         size_t at =
             atdb_problem_decode(miss->problem, &problem, NULL) == ATDB_OK ? 0 : own->n_misses;
-        while (at < own->n_misses && !covers(miss, &problem, own->misses[at]))
+        while (at < own->n_misses &&
+               !atdb_miss_is_covered_by(own->misses[at], miss->device, versions, &problem))
             at++;
         if (at == own->n_misses)
             continue;

@@ -16,8 +16,11 @@ struct atdb_avoid_list {
 
 static bool are_equal(const atdb_avoid_list *a, const atdb_avoid_list *b)
 {
-    return a->ban_count == b->ban_count && memcmp(&a->wrong, &b->wrong, sizeof a->wrong) == 0 &&
-           memcmp(a->bans, b->bans, a->ban_count * sizeof *a->bans) == 0;
+    bool equal = a->ban_count == b->ban_count && a->wrong.count == b->wrong.count &&
+                 a->wrong.any_split == b->wrong.any_split;
+    for (size_t i = 0; equal && i < a->wrong.count; i++)
+        equal = atdb_recipe_equal(&a->wrong.recipes[i], &b->wrong.recipes[i]);
+    return equal && memcmp(a->bans, b->bans, a->ban_count * sizeof *a->bans) == 0;
 }
 
 /* Takes over `made`. Two threads may both add the same list, which does no harm. */

@@ -4,6 +4,14 @@
 
 #include <stdio.h>
 
+atdb_state_name atdb_state_name_for(const char *prefix, const char *device, const char *hash)
+{
+    atdb_state_name name;
+    const atdb_hash digest = atdb_hash_of(atdb_bytes_of(device));
+    snprintf(name.text, sizeof name.text, "%s%s/%s", prefix, hash, atdb_hash_format(&digest).text);
+    return name;
+}
+
 atdb_status atdb_state_put(atdb_txn *txn, const char *name, const ProtobufCMessage *value,
                            atdb_error *err)
 {

@@ -4,7 +4,15 @@
 #define ATDB_STORE_STATE_H
 #include <protobuf-c/protobuf-c.h>
 
+#include "record/key.h"
 #include "store/store.h"
+
+/* The name of a value about one problem on one device. The prefix has at most 15 bytes. */
+typedef struct atdb_state_name {
+    char text[16 + 2 * sizeof(atdb_hash_text)];
+} atdb_state_name;
+
+atdb_state_name atdb_state_name_for(const char *prefix, const char *device, const char *hash);
 
 atdb_status atdb_state_put(atdb_txn *txn, const char *name, const ProtobufCMessage *value,
                            atdb_error *err);

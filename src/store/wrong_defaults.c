@@ -1,7 +1,5 @@
 #include "store/wrong_defaults.h"
 
-#include <stdio.h>
-
 #include "base/utf8.h"
 #include "protobuf/message.h"
 #include "record/wrong_defaults.h"
@@ -15,14 +13,13 @@ atdb_status atdb_store_note_wrong_default(atdb_txn *txn, const atdb_record *reco
     const bool is_wrong = atdb_default_is_wrong(record->message);
     if (!is_wrong && !(replaces && atdb_kind_has(record->key.kind, ATDB_IS_TUNED)))
         return ATDB_OK;
-    char name[sizeof PREFIX + 2 * sizeof(atdb_hash_text)];
     atdb_hash_text hash = atdb_hash_format(&record->key.hash);
-    const atdb_hash device = atdb_hash_of(atdb_bytes_of(record->message->device));
-    snprintf(name, sizeof name, PREFIX "%s/%s", hash.text, atdb_hash_format(&device).text);
+    const atdb_state_name name = atdb_state_name_for(PREFIX, record->message->device, hash.text);
     Atdb__WrongProblem row = ATDB__WRONG_PROBLEM__INIT;
     row.device = record->message->device;
     row.hash = hash.text;
-    return is_wrong ? atdb_state_put(txn, name, &row.base, err) : atdb_state_delete(txn, name, err);
+    return is_wrong ? atdb_state_put(txn, name.text, &row.base, err)
+                    : atdb_state_delete(txn, name.text, err);
 }
 
 typedef struct listing {
