@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "gpu/algo.h"
 #include "gpu/conv.h"
+#include "problem/normalise.h"
 #include "tuner/conv/operands.h"
 #include "tuner/gemm/operands.h"
 #include "tuner/measure/timing.h"

@@ -5,7 +5,7 @@
 #include "base/paths.h"
 #include "server/http/access.h"
 #include "server/http/tls.h"
-#include "server/queue/idle_tuning.h"
+#include "server/queue/queue.h"
 #include "server/queue/runners.h"
 #include "server/search/index.h"
 #include "server/thread_pool.h"
@@ -33,20 +33,16 @@ typedef struct atdb_daemon {
     atdb_inventory *inventory;
     atdb_queue *queue;
     atdb_runners *runners;
-    atdb_idle_tuning *idle_tuning;
+    struct atdb_idle_tuning *idle_tuning;
     struct atdb_fleet *fleet; /* NULL without --fleet */
     atdb_thread_pool *pools[ATDB_POOLS];
     atdb_search_index search_index;
     atdb_metrics metrics;
     struct atdb_http_server *servers[ATDB_MAX_REPEATS];
     atomic_size_t server_count;
-    struct atdb_http_server
-        *dashboard; /* the one of those that POST /v1/dashboard opened, or NULL */
+    struct atdb_http_server *dashboard; /* the one that POST /v1/dashboard opened, or NULL */
     atomic_uint requests_in_flight, requests_begun;
     atomic_bool stopping; /* no request may begin */
 } atdb_daemon;
-
-/* Serves until `stop_fd` is readable or --idle-exit applies, then finishes what it has begun. */
-atdb_status atdb_daemon_run(const atdb_options *options, int stop_fd, atdb_error *err);
 
 #endif

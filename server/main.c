@@ -1,5 +1,6 @@
 /* autotuned: sets the process up, and turns the outcome into an exit status. */
 #include "server/daemon.h"
+#include "server/lifecycle.h"
 #include "server/log.h"
 
 #include <errno.h>

@@ -1,6 +1,7 @@
 #include "bench/lookups/corpus.h"
 
 #include "formats/maps/map_file.h"
+#include "problem/normalise.h"
 #include "tests/support/check.h"
 #include "tests/support/samples.h"
 

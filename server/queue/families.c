@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "problem/normalise.h"
 #include "problem/range.h"
 #include "protobuf/message.h"
 #include "record/convert.h"

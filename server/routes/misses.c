@@ -4,6 +4,7 @@
 #include "record/miss.h"
 #include "record/phrase.h"
 #include "server/fleet/fleet.h"
+#include "server/idle_tuning.h"
 #include "server/queue/misses.h"
 #include "server/routes/paging.h"
 

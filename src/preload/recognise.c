@@ -1,6 +1,7 @@
 #include "preload/recognise.h"
 
 #include "gpu/conv.h"
+#include "problem/normalise.h"
 
 #include <string.h>
 

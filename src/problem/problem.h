@@ -38,9 +38,6 @@ static inline uint32_t atdb_problem_dims(const atdb_problem *problem)
 /* The first kind of problem that such a recipe can run, or 0. */
 atdb_kind atdb_kind_for_recipe(uint32_t recipe_kind);
 
-/* Validates, and writes out defaults. Idempotent. On failure the message names the field. */
-atdb_status atdb_problem_normalise(atdb_problem *problem, atdb_error *err);
-
 #define ATDB_DESCRIPTION_BYTES 320
 
 /* Of a normalised problem, leaving out what is at its default: "bf16 TN 2304x8192x768 bias", or for

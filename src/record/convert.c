@@ -1,4 +1,5 @@
 #include "record/convert.h"
+#include "problem/normalise.h"
 #include "problem/range.h"
 
 #include <string.h>

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
+#include "problem/normalise.h"
 #include "record/ban.h"
 #include "record/origin.h"
 #include "run/shared/sharing.h"

@@ -1,5 +1,6 @@
 /* The sizes that ranges left to the library's own pick. Each becomes a key that missed and takes no
  * result, as a deterministic job's do, and so is checked but not tuned. */
+#include "problem/normalise.h"
 #include "run/run.h"
 
 static void take_size(atdb_run *run, atdb_arena *arena, const atdb_asked *range,

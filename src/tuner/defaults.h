@@ -17,10 +17,6 @@ typedef struct atdb_wrong_defaults {
 atdb_status atdb_verify_defaults(atdb_trials *trials, const Atdb__Task *task,
                                  atdb_wrong_defaults *out, atdb_error *err);
 
-/* What a job can run whatever memory it has, and whatever precision it asks for. */
-#define ATDB_LAST_RESORT_LIMITS                                                                    \
-    ((atdb_limits){.limit_workspace = 1, .limit_scratch = 1, .forbid = ATDB_NOTES_LOSSY})
-
 /* Verifies the library's suggestions under the limits, in its order, as far as the first that is
  * right. A job that must avoid the first pick goes down the same list. ATDB_MISS if none of the
  * leading few is right. */

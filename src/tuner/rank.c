@@ -1,6 +1,5 @@
 #include "tuner/rank.h"
 
-#include "tuner/defaults.h"
 #include "tuner/gemm/cost_model.h"
 
 #include <math.h>

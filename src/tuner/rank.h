@@ -8,6 +8,10 @@
 #define ATDB_MAX_LEADERS 40
 #define ATDB_MAX_FINALISTS (ATDB_MAX_LEADERS + 2 * ATDB_MAX_TIERS)
 
+/* What a job can run whatever memory it has, and whatever precision it asks for. */
+#define ATDB_LAST_RESORT_LIMITS                                                                    \
+    ((atdb_limits){.limit_workspace = 1, .limit_scratch = 1, .forbid = ATDB_NOTES_LOSSY})
+
 /* Limits that lookups commonly state. A result keeps the best candidate for each. */
 typedef struct atdb_tier {
     atdb_limits limits;

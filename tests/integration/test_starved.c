@@ -2,6 +2,7 @@
  * of filesystem, through the functions below. Jansson's allocations fail too; LMDB's, libc's and
  * libmicrohttpd's own do not. */
 #include "server/daemon.h"
+#include "server/lifecycle.h"
 #include "server/limits.h"
 #include "tests/support/managed.h"
 #include "tests/support/messages.h"

@@ -1,4 +1,5 @@
 /* TensorFlow's maps, its deterministic bytes and its hash. protoc is the judge of the bytes. */
+#include "problem/normalise.h"
 #include "tests/support/exchange.h"
 #include "tests/support/messages.h"
 #include "tests/support/samples.h"

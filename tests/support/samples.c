@@ -1,6 +1,7 @@
 #include "tests/support/samples.h"
 
 #include "formats/maps/map_file.h"
+#include "problem/normalise.h"
 #include "tests/support/check.h"
 
 atdb_problem test_gemm(int64_t m, int64_t n, int64_t k)

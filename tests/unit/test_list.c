@@ -1,6 +1,7 @@
 /* Problem lists: files as people save them read like clean ones, and what we print reads back. */
 #include "base/number.h"
 #include "formats/lists/list.h"
+#include "problem/normalise.h"
 #include "problem/problem.h"
 #include "tests/support/check.h"
 #include "tests/support/files.h"

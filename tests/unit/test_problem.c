@@ -1,6 +1,7 @@
 /* Problems as plain structs: normalising, shapes, names, devices and the choice among candidates.
  */
 #include "base/utf8.h"
+#include "problem/normalise.h"
 #include "problem/problem.h"
 #include "record/convert.h"
 #include "tests/support/check.h"

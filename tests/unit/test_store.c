@@ -1,4 +1,5 @@
 /* A real store: merging, growth, damage, and what it refuses to open. */
+#include "problem/normalise.h"
 #include "store/internal.h"
 #include "store/record_counts.h"
 #include "store/seeds.h"

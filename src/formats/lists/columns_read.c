@@ -3,6 +3,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "problem/normalise.h"
 #include "problem/problem.h"
 #include "problem/range.h"
 

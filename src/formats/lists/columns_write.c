@@ -1,6 +1,7 @@
 /* From a normalised problem to the values of its fields, such that they read back as the same. */
 #include "formats/lists/columns.h"
 
+#include "problem/normalise.h"
 #include "problem/problem.h"
 
 #include <string.h>

@@ -1,6 +1,7 @@
 #include "formats/tunableop/names.h"
 
 #include "base/names.h"
+#include "problem/normalise.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef ATDB_PROBLEM_GEMM_FP8_H
 #define ATDB_PROBLEM_GEMM_FP8_H
 
-#include "problem/gemm/gemm.h"
+#include "problem/gemm/matrix.h"
 
 /* What cuBLASLt asks of the address of an array of scales. */
 #define ATDB_SCALES_ALIGNMENT 16U

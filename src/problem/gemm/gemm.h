@@ -2,7 +2,7 @@
 #ifndef ATDB_PROBLEM_GEMM_GEMM_H
 #define ATDB_PROBLEM_GEMM_GEMM_H
 
-#include "problem/types.h"
+#include "problem/gemm/matrix.h"
 
 #define ATDB_GEMM_MAX_ALIGNMENT 256U
 
@@ -14,15 +14,6 @@ static inline atdb_dtype atdb_gemm_c_type(const atdb_gemm *gemm)
 {
     return gemm->c_type ? gemm->c_type : gemm->d_type;
 }
-
-/* One operand of a normalised GEMM, as it lies in memory. */
-typedef struct atdb_matrix {
-    int64_t rows, columns, ld;
-    int64_t batch, stride; /* the stride is 0 for a single or shared matrix */
-    uint32_t dtype, alignment;
-} atdb_matrix;
-
-typedef enum atdb_operand { ATDB_A, ATDB_B, ATDB_C, ATDB_D, ATDB_OPERANDS } atdb_operand;
 
 atdb_matrix atdb_gemm_matrix(const atdb_gemm *gemm, atdb_operand operand);
 

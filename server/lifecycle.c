@@ -1,10 +1,10 @@
-/* Starting the daemon's parts, and stopping them in the opposite order. */
-#include "server/daemon.h"
+#include "server/lifecycle.h"
 
 #include "base/clock.h"
 #include "protobuf/json.h"
 #include "server/fleet/fleet.h"
 #include "server/http/server.h"
+#include "server/idle_tuning.h"
 #include "server/log.h"
 #include "server/transfer/journal.h"
 #include "server/transfer/transfer.h"

@@ -1,4 +1,4 @@
-#include "server/queue/idle_tuning.h"
+#include "server/idle_tuning.h"
 
 #include "base/clock.h"
 #include "record/miss.h"
