@@ -3,9 +3,11 @@
 #include "base/clock.h"
 #include "problem/problem.h"
 #include "record/phrase.h"
+#include "record/wrong_defaults.h"
 #include "server/log.h"
 #include "server/queue/misses.h"
 #include "server/queue/new_result.h"
+#include "server/queue/stored_result.h"
 #include "store/seeds.h"
 #include "store/view.h"
 #include "supervise/supervisor.h"
@@ -70,6 +72,8 @@ static atdb_status tune(runner *r, atdb_assignment *assignment, atdb_tuned *out,
     /* Seeds and the jobs' calls only help, so the task goes ahead without them if need be. */
     atdb_misses_give_calls(r->all->store, &r->arena, r->device.text, &key.hash, &task);
     (void)atdb_store_seed(r->all->store, &r->arena, r->device.text, &key, &task, NULL);
+    const Atdb__Record *held = atdb_held_record(r->all->store, &r->arena, r->device.text, &key);
+    ATDB_TRY(atdb_task_add_checked_calls(&r->arena, held, &task, err));
     return atdb_supervisor_tune(&r->supervisor, &r->arena, &task, out, err);
 }
 

@@ -40,6 +40,18 @@ bool atdb_is_in_tuned_range(atdb_txn *txn, atdb_arena *arena, const char *device
     return tuned;
 }
 
+const Atdb__Record *atdb_held_record(atdb_store *store, atdb_arena *arena, const char *device,
+                                     const atdb_key *key)
+{
+    atdb_txn txn;
+    atdb_record held;
+    if (atdb_store_read_begin(store, &txn, NULL) != ATDB_OK)
+        return NULL;
+    const atdb_status status = atdb_store_get(&txn, arena, device, key, &held, NULL);
+    atdb_store_read_end(&txn);
+    return status == ATDB_OK ? held.message : NULL;
+}
+
 uint64_t atdb_next_generation(atdb_txn *txn, const char *device, atdb_bytes key)
 {
     atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);

@@ -12,6 +12,10 @@ bool atdb_is_tuned(atdb_txn *txn, const char *device, atdb_bytes key, atdb_outco
 bool atdb_is_in_tuned_range(atdb_txn *txn, atdb_arena *arena, const char *device,
                             const atdb_key *key);
 
+/* As it is stored, in the arena; or NULL. */
+const Atdb__Record *atdb_held_record(atdb_store *store, atdb_arena *arena, const char *device,
+                                     const atdb_key *key);
+
 /* The generation of a result that replaces whatever is held. */
 uint64_t atdb_next_generation(atdb_txn *txn, const char *device, atdb_bytes key);
 

@@ -7,7 +7,8 @@
 #include "record/wrong_defaults.h"
 
 static atdb_status measure(atdb_local_worker *l, const atdb_group *group, double total_cost,
-                           const atdb_key *key, atdb_tuned *out, atdb_error *err)
+                           const atdb_key *key, const Atdb__Record *held, atdb_tuned *out,
+                           atdb_error *err)
 {
     const Atdb__MissedProblem *miss = group->misses ? group->misses[l->finished] : NULL;
     Atdb__TuneOptions options = atdb_jobs_options(l->cli);
@@ -20,6 +21,7 @@ static atdb_status measure(atdb_local_worker *l, const atdb_group *group, double
     task.options = &options;
     task.calls = miss ? miss->calls : NULL;
     task.n_calls = miss ? miss->n_calls : 0;
+    ATDB_TRY(atdb_task_add_checked_calls(&l->arena, held, &task, err));
     return atdb_local_worker_run(l, task, out, err);
 }
 
@@ -36,11 +38,12 @@ static atdb_status tune_one(atdb_local_worker *l, const atdb_group *group, doubl
                                        &group->list.items[l->finished].problem, &key, &failure);
     if (status == ATDB_OK) {
         item->hash = atdb_arena_strdup(&l->cli->arena, atdb_hash_format(&key.hash).text);
-        if (!again)
-            ATDB_TRY(atdb_local_worker_find_held(l, &key, &record, err));
-        item->already_tuned = record != NULL;
-        status = record ? ATDB_OK : measure(l, group, total_cost, &key, &tuned, &failure);
-        record = record ? record : tuned.record.message;
+        ATDB_TRY(atdb_local_worker_find_held(l, &key, &record, err));
+        item->already_tuned = record && !again;
+        if (!item->already_tuned) {
+            status = measure(l, group, total_cost, &key, record, &tuned, &failure);
+            record = tuned.record.message;
+        }
     }
     item->state = status == ATDB_OK ? ATDB__JOB_STATE__DONE : ATDB__JOB_STATE__FAILED;
     if (status != ATDB_OK)

@@ -36,6 +36,25 @@ Atdb__DefaultCall **atdb_default_calls_encode(atdb_arena *arena, const atdb_defa
     return arena->exhausted ? NULL : list;
 }
 
+atdb_status atdb_task_add_checked_calls(atdb_arena *arena, const Atdb__Record *held,
+                                        Atdb__Task *task, atdb_error *err)
+{
+    if (!held || held->body_case != ATDB__RECORD__BODY_RESULT || task->options->check_only)
+        return ATDB_OK;
+    atdb_default_calls usual = {0};
+    atdb_default_calls calls = {0};
+    atdb_default_calls_add_usual(&usual);
+    for (size_t i = 0; i < held->result->n_checked_calls; i++) {
+        const atdb_default_call call = decode_call(held->result->checked_calls[i]);
+        if (!atdb_default_calls_have(&usual, call))
+            atdb_default_calls_add(&calls, call, ATDB_MAX_REPORTED_CALLS);
+    }
+    atdb_default_calls_decode(task->calls, task->n_calls, ATDB_MAX_REPORTED_CALLS, &calls);
+    task->n_calls = calls.count;
+    return (task->calls = atdb_default_calls_encode(arena, &calls)) ? ATDB_OK
+                                                                    : atdb_fail_nomem(err);
+}
+
 bool atdb_reason_is_wrong_answer(Atdb__Rejection__Reason reason)
 {
     return reason == ATDB__REJECTION__REASON__WRONG_RESULT ||

@@ -5,6 +5,7 @@
 #include "problem/defaults.h"
 #include "record/phrase.h"
 #include "record/record.h"
+#include "worker.pb-c.h"
 
 /* Adds the messages to the set, as far as `most`. */
 void atdb_default_calls_decode(Atdb__DefaultCall *const *from, size_t count, uint32_t most,
@@ -13,6 +14,11 @@ void atdb_default_calls_decode(Atdb__DefaultCall *const *from, size_t count, uin
 /* Both give NULL if the arena is exhausted. The array has calls->count messages. */
 Atdb__DefaultCall *atdb_default_call_encode(atdb_arena *arena, const atdb_default_call *call);
 Atdb__DefaultCall **atdb_default_calls_encode(atdb_arena *arena, const atdb_default_calls *calls);
+
+/* Adds to a task the unusual calls that `held` has checked, so that tuning again loses no finding.
+ * `held` may be NULL. */
+atdb_status atdb_task_add_checked_calls(atdb_arena *arena, const Atdb__Record *held,
+                                        Atdb__Task *task, atdb_error *err);
 
 /* Whether the candidate ran to its end, and computed or wrote what it should not. */
 bool atdb_reason_is_wrong_answer(Atdb__Rejection__Reason reason);

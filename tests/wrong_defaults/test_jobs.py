@@ -139,12 +139,18 @@ def test_a_call_that_nobody_checked_is_not_trusted_where_others_are_wrong(host):
     assert site.run(GEMM + " workspace=1024", **DETERMINISTIC).summary["wrong_defaults"] == 1
 
 
-def test_an_unusual_call_that_was_found_right_keeps_its_kernel(host):
+@pytest.mark.parametrize("where", [(), ("--local",)])
+def test_an_unusual_call_that_was_found_right_keeps_its_kernel(host, where):
     site, step = Site(host, SPLITS), LINEAR + " workspace=0"
     before = launches(site, step, **DETERMINISTIC)
     site.run(LINEAR, status=1)
+    missed = site.atdb("misses", "--json").out
     assert "WRONG DEFAULT" in site.atdb("tune", "--misses").err
     assert launches(site, step, **DETERMINISTIC) == before
+    site.atdb("misses", "--clear")
+    problem = site.host.new_folder() / "problem.jsonl"
+    problem.write_text(missed)
+    site.atdb("tune", "--again", *where, problem)
     assert site.run(step, **DETERMINISTIC).summary["left_stock"] == {"determinism": 1}
 
 
