@@ -26,9 +26,7 @@ static bool must_avoid_default(const atdb_matmul_call *descriptors, const atdb_g
                                const atdb_default_call *call, uint32_t schemes,
                                const atdb_avoided *avoided)
 {
-    const atdb_wrong_picks *wrong = avoided->wrong;
-    if (atdb_default_calls_have(&wrong->classic, *call) ||
-        (wrong->checked.count && !atdb_default_calls_have(&wrong->checked, *call)))
+    if (avoided->wrong && atdb_call_is_distrusted(avoided->wrong, *call))
         return true;
     const atdb_limits limits = atdb_default_call_limits(call);
     const suggestions first = suggest(descriptors, gemm, limits.workspace_bytes,

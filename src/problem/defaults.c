@@ -69,6 +69,12 @@ void atdb_default_calls_add_usual(atdb_default_calls *calls)
         atdb_default_calls_add(calls, usual[i], ATDB_MAX_DEFAULT_CALLS);
 }
 
+bool atdb_call_is_distrusted(const atdb_wrong_picks *wrong, atdb_default_call call)
+{
+    return atdb_default_calls_have(&wrong->classic, call) ||
+           (wrong->checked.count && !atdb_default_calls_have(&wrong->checked, call));
+}
+
 atdb_recipe atdb_recipe_as_banned(atdb_recipe recipe, bool whole)
 {
     if (whole && recipe.kind == ATDB_RECIPE_LT)

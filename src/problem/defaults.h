@@ -60,6 +60,9 @@ static inline bool atdb_wrong_picks_are_empty(const atdb_wrong_picks *wrong)
     return !wrong->count && !wrong->any_split && !wrong->classic.count;
 }
 
+/* Whatever it picks: it was wrong in classic cuBLAS, or was not checked where others were wrong. */
+bool atdb_call_is_distrusted(const atdb_wrong_picks *wrong, atdb_default_call call);
+
 /* A configuration as a ban's key has it: a whole algorithm or engine keeps nothing else. */
 atdb_recipe atdb_recipe_as_banned(atdb_recipe recipe, bool whole);
 
