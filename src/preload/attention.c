@@ -35,6 +35,7 @@ static struct {
     const void *context;
     bool (*enabled[4])(const void *context);
     atdb_torch_sizes (*sizes)(const void *tensor);
+    atdb_torch_sizes (*strides)(const void *tensor);
     int32_t (*dtype)(const void *const *tensor, int32_t *out);
     int32_t fp16, bf16;
     bool steerable;
@@ -51,13 +52,14 @@ static void find_functions(void *library)
     torch.flash = dlsym(library, ATDB_TORCH_CAN_USE_FLASH);
     torch.efficient = dlsym(library, ATDB_TORCH_CAN_USE_EFFICIENT);
     torch.sizes = dlsym(library, ATDB_TORCH_SIZES);
+    torch.strides = dlsym(library, ATDB_TORCH_STRIDES);
     torch.dtype = dlsym(library, ATDB_TORCH_DTYPE);
     for (size_t i = 0; i < ATDB_COUNT(enabled); i++)
         if (!(torch.enabled[i] = dlsym(library, enabled[i])))
             return;
     if (!context || !version || !fp16 || !bf16 || !torch.flash || !torch.efficient ||
-        !torch.sizes || !torch.dtype || version() >> 48 < ATDB_TORCH_OLDEST_READ ||
-        version() >> 48 > ATDB_TORCH_NEWEST_READ)
+        !torch.sizes || !torch.strides || !torch.dtype ||
+        version() >> 48 < ATDB_TORCH_OLDEST_READ || version() >> 48 > ATDB_TORCH_NEWEST_READ)
         return;
     torch.context = context();
     torch.fp16 = fp16();
@@ -101,6 +103,8 @@ static bool job_has_chosen(void)
     return false;
 }
 
+enum { BATCH, HEADS, LENGTH, HEAD_SIZE, RANK };
+
 typedef struct shape {
     atdb_attention attention;
     int64_t batch, queries, keys;
@@ -108,7 +112,6 @@ typedef struct shape {
 
 static bool read_shape(const atdb_torch_attention *call, shape *out)
 {
-    enum { BATCH, HEADS, LENGTH, HEAD_SIZE, RANK };
     const atdb_torch_sizes query = torch.sizes(call->query);
     const atdb_torch_sizes key = torch.sizes(call->key);
     int32_t dtype = 0;
@@ -126,6 +129,45 @@ static bool read_shape(const atdb_torch_attention *call, shape *out)
                    query.items[LENGTH],
                    key.items[LENGTH]};
     return true;
+}
+
+/* cuDNN and flash lay their output out as the query is. The memory-efficient kernel has one layout,
+ * and a job's view() of the output may fail on any but the one that it gets stock. */
+static bool query_has_efficient_layout(const atdb_torch_attention *call)
+{
+    static const size_t innermost_first[] = {HEAD_SIZE, HEADS, LENGTH, BATCH};
+    const atdb_torch_sizes sizes = torch.sizes(call->query);
+    const atdb_torch_sizes strides = torch.strides(call->query);
+    int64_t inner = 0;
+    for (const size_t *axis = innermost_first; axis < innermost_first + RANK; axis++) {
+        if (sizes.items[*axis] == 1)
+            continue;
+        if (strides.items[*axis] <= inner)
+            return false;
+        inner = strides.items[*axis];
+    }
+    return true;
+}
+
+/* Whether the job had left the choice to us when it first ran this shape. That holds from then on,
+ * since checkpointing must recompute a call as it first ran it. Shapes that share a place here
+ * share the answer. */
+static bool was_free_at_first(const shape *s, bool is_free)
+{
+    enum { UNSEEN, FREE, BOUND, PLACES = 1 << 16 };
+    static atomic_uchar first[PLACES];
+    unsigned char held = UNSEEN;
+    return atomic_compare_exchange_strong(&first[atdb_memo_hash(s, sizeof *s) % PLACES], &held,
+                                          is_free ? FREE : BOUND)
+               ? is_free
+               : held == FREE;
+}
+
+static bool may_choose(const shape *s)
+{
+    const bool is_bound = job_has_chosen() || atdb_torch_is_deterministic_now() ||
+                          atdb_guarantee_needing_stock() == ATDB_GUARANTEE_BATCH_INVARIANCE;
+    return was_free_at_first(s, !atdb_job_is_deterministic() && !is_bound) && !is_bound;
 }
 
 typedef struct family {
@@ -231,8 +273,7 @@ static bool plans_cost_more(const atdb_attention_use *use, const shape *s, doubl
 static bool is_better_without_cudnn(const atdb_torch_attention *call)
 {
     shape s;
-    if (!torch.steerable || job_has_chosen() || atdb_job_is_deterministic() ||
-        atdb_guarantee_needing_stock() || !read_shape(call, &s))
+    if (!torch.steerable || !read_shape(call, &s) || !may_choose(&s))
         return false;
     family *f = family_of(&s.attention);
     if (!f)
@@ -240,7 +281,8 @@ static bool is_better_without_cudnn(const atdb_torch_attention *call)
     count_call(f, &s);
     if (!f->stored || !plans_cost_more(f->stored, &s, FLASH_LOSS) ||
         !(torch.flash(call, false) ||
-          (plans_cost_more(f->stored, &s, EFFICIENT_LOSS) && torch.efficient(call, false))))
+          (plans_cost_more(f->stored, &s, EFFICIENT_LOSS) && query_has_efficient_layout(call) &&
+           torch.efficient(call, false))))
         return false;
     atdb_session_note_chosen(f->outcome, 1);
     if (f->counts)

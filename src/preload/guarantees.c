@@ -54,11 +54,15 @@ void atdb_guarantees_refresh(void)
         find_torch();
 }
 
-bool atdb_job_is_deterministic(void)
+bool atdb_torch_is_deterministic_now(void)
 {
     const void *context = torch.context;
-    if (!asked_for[ATDB_GUARANTEE_DETERMINISM] && context &&
-        (torch.algorithms(context) || torch.cudnn(context)))
+    return context && (torch.algorithms(context) || torch.cudnn(context));
+}
+
+bool atdb_job_is_deterministic(void)
+{
+    if (!asked_for[ATDB_GUARANTEE_DETERMINISM] && atdb_torch_is_deterministic_now())
         atdb_guarantees_note(ATDB_GUARANTEE_DETERMINISM);
     return asked_for[ATDB_GUARANTEE_DETERMINISM];
 }

@@ -12,7 +12,8 @@ void atdb_guarantees_refresh(void);
 /* For a caller that has asked in a call's own arguments. */
 void atdb_guarantees_note(atdb_guarantee asked);
 
-/* These two are cheap enough for every call. */
+/* These three are cheap enough for every call. The first gives PyTorch's flags as they stand. */
+bool atdb_torch_is_deterministic_now(void);
 bool atdb_job_is_deterministic(void);
 
 /* The guarantee, if any, that only the library's own kernels can keep. A frozen map's keep

@@ -21,6 +21,7 @@
 #define ATDB_TORCH_MATH_ENABLED "_ZNK2at7Context18userEnabledMathSDPEv"
 #define ATDB_TORCH_OVERRIDEABLE_ENABLED "_ZNK2at7Context26userEnabledOverrideableSDPEv"
 #define ATDB_TORCH_SIZES "_ZNK3c1010TensorImpl16sym_sizes_customEv"
+#define ATDB_TORCH_STRIDES "_ZNK3c1010TensorImpl18sym_strides_customEv"
 #define ATDB_TORCH_DTYPE "aoti_torch_get_dtype"
 #define ATDB_TORCH_FP16 "aoti_torch_dtype_float16"
 #define ATDB_TORCH_BF16 "aoti_torch_dtype_bfloat16"

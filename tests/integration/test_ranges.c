@@ -212,6 +212,31 @@ static void test_attention_leaves_cudnn_once_its_shapes_are_known_to_change(void
     assert_contains(ran.out, "backend cudnn");
 }
 
+static void test_attention_keeps_the_layout_of_its_output(void **state)
+{
+    RUN_JOB(STEPS(sdpa(*state, "length=8 vary=length by=8 sizes=5")));
+    assert_contains(RUN_JOB(STEPS(sdpa(*state, "contiguous=1"))).out, "backend flash");
+    assert_contains(RUN_JOB(STEPS(sdpa(*state, "contiguous=1 masked=1"))).out, "backend cudnn");
+}
+
+static const char *torch_flags(test_daemon *daemon, const char *flags)
+{
+    return test_format(daemon, "torch path=%s %s", test_built("standin/libtorch_cpu.so").text,
+                       flags);
+}
+
+/* As when checkpointing recomputes a call, after the job has changed a setting for a moment. */
+static void test_attention_runs_a_shape_as_it_first_did(void **state)
+{
+    RUN_JOB(STEPS(sdpa(*state, "length=8 vary=length by=8 sizes=5")));
+    const char *usual = sdpa(*state, "");
+    test_ran ran = RUN_JOB(STEPS(usual, torch_flags(*state, "cudnn=1"), usual,
+                                 torch_flags(*state, "cudnn=0"), usual, sdpa(*state, "length=16")));
+    test_assert_summary(&ran, "{'attention_diverted':2}");
+    ran = RUN_JOB(STEPS(sdpa(*state, "only_cudnn=1"), usual));
+    test_assert_summary(&ran, "{'attention_diverted':0}");
+}
+
 static void test_attention_returns_to_cudnn_once_its_shapes_settle(void **state)
 {
     RUN_JOB(STEPS(sdpa(*state, "length=8 vary=length by=8 sizes=5")));
@@ -244,6 +269,8 @@ int main(void)
         TEST(test_range_over_http),
         TEST(test_attention_leaves_cudnn_once_its_shapes_are_known_to_change),
         TEST(test_attention_returns_to_cudnn_once_its_shapes_settle),
+        TEST(test_attention_keeps_the_layout_of_its_output),
+        TEST(test_attention_runs_a_shape_as_it_first_did),
         TEST(test_four_prompts_are_a_family),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,8 +6,8 @@
  * Shapes differ in their uids. See also job_finalise().
  *
  * The verb `sdpa` asks the stand-in for PyTorch at `path` for a backend, prints that, and goes on
- * as `attention` if it is cuDNN. It takes calls=1, masked=0, only_cudnn=0 and scale=1, by which the
- * length that PyTorch is told is longer. */
+ * as `attention` if it is cuDNN. It takes calls=1, masked=0, contiguous=0, only_cudnn=0 and
+ * scale=1, by which the length that PyTorch is told is longer. */
 #include "tests/standin/torch_cuda/attention.h"
 #include "tests/job/frontend.h"
 
@@ -147,12 +147,16 @@ void job_sdpa(job_thread *thread)
         library ? dlsym(library, "standin_attention_backend") : NULL;
     if (!choose)
         job_exit(1, "%s", dlerror());
-    const standin_attention attention = {
-        {1, job_number(step, "heads", 2),
-         job_number(step, "length", 8) * job_number(step, "scale", 1),
-         job_number(step, "width", 16)},
-        job_number(step, "masked", 0),
-        job_number(step, "only_cudnn", 0)};
+    const int64_t heads = job_number(step, "heads", 2);
+    const int64_t length = job_number(step, "length", 8) * job_number(step, "scale", 1);
+    const int64_t width = job_number(step, "width", 16);
+    const bool contiguous = job_number(step, "contiguous", 0);
+    const standin_attention attention = {{1, heads, length, width},
+                                         {heads * length * width,
+                                          contiguous ? length * width : width,
+                                          contiguous ? width : heads * width, 1},
+                                         job_number(step, "masked", 0),
+                                         job_number(step, "only_cudnn", 0)};
     const char *backend = NULL;
     for (int64_t i = 0; i < job_number(step, "calls", 1); i++)
         backend = choose(&attention);

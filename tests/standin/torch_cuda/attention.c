@@ -34,6 +34,8 @@ EXPORTED(bool, can_use_flash, (const call *c), ATDB_TORCH_CAN_USE_FLASH,
 EXPORTED(bool, can_use_efficient, (const call *c), ATDB_TORCH_CAN_USE_EFFICIENT, !only_cudnn && c)
 EXPORTED(atdb_torch_sizes, sizes, (const int64_t *tensor), ATDB_TORCH_SIZES,
          ((atdb_torch_sizes){tensor, 4}))
+EXPORTED(atdb_torch_sizes, strides, (const standin_attention *tensor), ATDB_TORCH_STRIDES,
+         ((atdb_torch_sizes){tensor->strides, 4}))
 EXPORTED(int32_t, dtype, (const void *tensor, int32_t *out), ATDB_TORCH_DTYPE,
          (*out = BFLOAT16, !tensor))
 // NOLINTEND(bugprone-macro-parentheses)

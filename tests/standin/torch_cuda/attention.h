@@ -7,8 +7,9 @@
 
 typedef struct standin_attention {
     int64_t sizes[4]; /* batch, heads, length and head size, of queries and keys alike */
-    bool masked;      /* which flash cannot take */
-    bool only_cudnn;  /* the job has turned the others off */
+    int64_t strides[4];
+    bool masked;     /* which flash cannot take */
+    bool only_cudnn; /* the job has turned the others off */
 } standin_attention;
 
 /* "cudnn", "flash" or "efficient". */
