@@ -107,6 +107,10 @@ static _Noreturn void end_as(int status)
 static _Noreturn void stay_behind(waiter *w, pid_t job, int misses_fd)
 {
     atdb_close_all_but(&misses_fd, 1);
+    if (getpid() != 1) { /* whose streams programs in a container log to */
+        atdb_silence(STDIN_FILENO);
+        atdb_silence(STDOUT_FILENO);
+    }
     const int status = atdb_await_job(job, &w->signals, &w->was_told_to_end);
     read_misses(w, misses_fd);
     if (w->misses.size && !w->was_told_to_end && !WIFSIGNALED(status))

@@ -216,6 +216,17 @@ static void serve_stragglers(const atdb_run *run)
     }
 }
 
+static void deliver_rest(atdb_run *run, bool nobody_waits)
+{
+    const unsigned wait_ms = nobody_waits ? LAST_WAIT_MS : INIT_WAIT_MS;
+    atdb_run_capture_jit_cache(run, true);
+    (void)atdb_uploader_record(run->uploader, NULL);
+    (void)atdb_uploader_flush(
+        run->uploader,
+        (atdb_flush){.timeout_ms = wait_ms, .job_has_gone = true, .nobody_waits = nobody_waits});
+    atdb_sharing_flush(run, wait_ms, -1);
+}
+
 /* A scheduler signals all of a job's processes, and the job may then still save a checkpoint. */
 static void prepare_process(const atdb_run *run)
 {
@@ -250,19 +261,14 @@ _Noreturn void atdb_run_help(atdb_run *run)
     }
     serve_while_leader_runs(run);
     pthread_once(&helper.concluded, after_job);
-    const bool init_waits = run->init_fd >= 0; /* or `atdb run --tune` does */
-    if (!init_waits)
-        serve_stragglers(run);
+    if (run->init_fd >= 0) { /* our PID 1, or `atdb run --tune`, waits for this much */
+        deliver_rest(run, false);
+        if (run->options.misses_fd >= 0)
+            atdb_run_write_misses(run, run->init_fd);
+        close(run->init_fd);
+    }
+    serve_stragglers(run);
     close(run->listener);
-    atdb_run_capture_jit_cache(run, true);
-    (void)atdb_uploader_record(run->uploader, NULL);
-    (void)atdb_uploader_flush(run->uploader,
-                              (atdb_flush){.timeout_ms = init_waits ? INIT_WAIT_MS : LAST_WAIT_MS,
-                                           .job_has_gone = true,
-                                           .nobody_waits = !init_waits});
-    atdb_sharing_flush(run, init_waits ? INIT_WAIT_MS : LAST_WAIT_MS, -1);
-    if (run->options.misses_fd >= 0)
-        atdb_run_write_misses(run, run->init_fd);
-    close(run->init_fd); /* a thread that hangs on the shared folder would keep it open */
+    deliver_rest(run, true);
     _exit(0);
 }

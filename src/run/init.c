@@ -18,33 +18,6 @@
 /* Within the ten seconds that container engines allow between SIGTERM and SIGKILL. */
 enum { HELPER_WAIT_MS = 8000 };
 
-/* Whether to forward a signal. The job is in our process group, so it has already received a
- * terminal's signals (except SIGHUP, which goes only to the session leader) and those that it sent
- * to its own group. */
-static bool is_for_the_job(const siginfo_t *signal, pid_t job)
-{
-    if (signal->si_signo == SIGCHLD)
-        return false;
-    return signal->si_code == SI_KERNEL ? signal->si_signo == SIGHUP : signal->si_pid != job;
-}
-
-int atdb_await_job(pid_t job, const sigset_t *signals, bool *was_told_to_end)
-{
-    for (;;) {
-        siginfo_t signal;
-        int status = 0;
-        for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
-            if (ended == job)
-                return status;
-        if (sigwaitinfo(signals, &signal) <= 0)
-            continue;
-        *was_told_to_end |= signal.si_signo == SIGTERM || signal.si_signo == SIGINT ||
-                            signal.si_signo == SIGHUP || signal.si_signo == SIGQUIT;
-        if (is_for_the_job(&signal, job))
-            kill(job, signal.si_signo);
-    }
-}
-
 /* The standard streams stay open, since programs in a container log to /proc/1/fd/1. */
 static _Noreturn void serve_as_init(pid_t job, int helper_fd, const sigset_t *all)
 {

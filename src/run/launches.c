@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "run/run.h"
 
 /* Processes that one parent starts within this time, and that run together, are one launch. */
@@ -58,7 +59,7 @@ static uint64_t launch_of_siblings(const member *m)
     return m->origin.started_ms;
 }
 
-static uint64_t find_or_add(member m)
+static uint64_t find_or_add(member m, bool is_leader)
 {
     for (size_t i = count; i--;)
         if (members[i].process == m.process && members[i].origin.started_ms == m.origin.started_ms)
@@ -69,6 +70,8 @@ static uint64_t find_or_add(member m)
     members = larger;
     m.rank = rank_of(m.process);
     m.launch_ms = m.rank >= 0 ? launch_of_rank(&m) : launch_of_siblings(&m);
+    if (is_leader && m.rank < 0) /* a shell becomes its script's last command */
+        m.launch_ms = atdb_boot_ms();
     members[count++] = m;
     return m.launch_ms;
 }
@@ -78,8 +81,8 @@ uint64_t atdb_run_launch_of(const atdb_run *run, pid_t process)
     if (run->options.map_path || run->options.record_path)
         return 0;
     pthread_mutex_lock(&mutex);
-    const uint64_t launch_ms =
-        find_or_add((member){process, .origin = atdb_process_origin_of(process)});
+    const uint64_t launch_ms = find_or_add(
+        (member){process, .origin = atdb_process_origin_of(process)}, process == run->leader);
     pthread_mutex_unlock(&mutex);
     return launch_ms;
 }

@@ -1,6 +1,8 @@
 """What `atdb run` does around a job in a container: --tune, --base-map, launches, the summary."""
 
+import os
 import re
+import select
 import signal
 import sys
 import tempfile
@@ -79,6 +81,47 @@ def test_a_job_that_is_told_to_end_is_not_followed_by_tuning(host):
     assert job.returncode == -signal.SIGTERM
 
 
+COUNTS_SIGNALS = """
+import os, signal, time
+seen = []
+signal.signal(signal.SIGUSR1, lambda *_: seen.append(1))
+print(flush=True)
+time.sleep(1)
+print(len(seen))
+"""
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_reaches_the_job_once_under_tune(host, send):
+    job = host.start("setsid", ATDB, "run", "--tune", "--", sys.executable, "-c", COUNTS_SIGNALS)
+    job.stdout.readline()
+    job.send_signal(signal.SIGSTOP)  # lest the job take two signals for one
+    send(job.pid, signal.SIGUSR1)
+    time.sleep(0.1)
+    job.send_signal(signal.SIGCONT)
+    assert job.communicate(timeout=PATIENCE_S)[0] == "1\n"
+
+
+def test_tune_does_not_hold_the_output_that_the_job_closes(host):
+    job = host.start(ATDB, "run", "--tune", "--", "sh", "-c", "exec >&-; read line")
+    assert select.select([job.stdout], [], [], PATIENCE_S)[0] and not job.stdout.read()
+    job.communicate("\n", timeout=PATIENCE_S)
+    assert job.returncode == 0
+
+
+def test_what_a_job_leaves_running_stays_steered_under_tune(host):
+    daemon, go, done = tuning_daemon(host), host.folder / "go", host.folder / "done"
+    host.steps(["linear repeat=3"], "--server", daemon.socket, "--tune")
+    later = f"{JOB} 'await path={go}' linear; echo $? >{done}.new; mv {done}.new {done}"
+    flags = ("--server", daemon.socket, "--tune", "--strict")
+    host.call(ATDB, "run", *flags, "--", "sh", "-c", f"({later}) >/dev/null 2>&1 &")
+    go.touch()
+    until = time.monotonic() + PATIENCE_S
+    while not done.exists() and time.monotonic() < until:
+        time.sleep(0.02)
+    assert done.read_text() == "0\n"
+
+
 @pytest.fixture
 def baked(host):
     daemon, path = tuning_daemon(host), host.folder / "image.atdb"
@@ -104,8 +147,8 @@ def test_a_job_runs_without_a_base_map_that_is_missing(host):
 
 @pytest.mark.parametrize(
     ("first", "second", "calls_hit"),
-    [("", "", 1), ("RANK=0", "RANK=1", 0), ("RANK=0", "RANK=0", 1)],
-    ids=["a later process", "a late rank", "a second launch of ranks"],
+    [("", "", 1), ("", "exec", 1), ("RANK=0", "RANK=1", 0), ("RANK=0", "RANK=0", 1)],
+    ids=["a later process", "the shell's own", "a late rank", "a second launch of ranks"],
 )
 def test_only_a_later_launch_gets_what_was_tuned_since(host, first, second, calls_hit):
     daemon = tuning_daemon(host)
