@@ -26,7 +26,7 @@
 
 /* Raise the first term with any change that leaves the sizes alone. */
 #define ATDB_IPC_VERSION                                                                           \
-    ((uint32_t)(UINT32_C(7) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
+    ((uint32_t)(UINT32_C(8) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
 
 /* The job's environment. Without the first, the preloaded library does nothing. */
 #define ATDB_ENV_SOCKET "ATDB_RUN_SOCKET"   /* the abstract name, without its leading NUL */
@@ -34,6 +34,7 @@
 #define ATDB_ENV_NETWORK "ATDB_RUN_NETWORK" /* the inode of the socket's network namespace */
 #define ATDB_ENV_STRICT "ATDB_RUN_STRICT"   /* 1: a miss or a fallback ends the process */
 #define ATDB_ENV_FROZEN "ATDB_RUN_FROZEN"   /* 1: the run's answers come from a map, or go to one */
+#define ATDB_ENV_PYTHON "ATDB_RUN_PYTHON"   /* the folder of the start-up hook */
 #define ATDB_ENV_WAIT "ATDB_WAIT_MS"        /* a process's total waiting for the helper */
 #define ATDB_ENV_SCRATCH                                                                           \
     "ATDB_SCRATCH_BYTES" /* device memory that a process may take for padding */
@@ -198,7 +199,7 @@ typedef struct atdb_ipc_request {
 /* As RangeIndex in proto/api.proto. The ranges come first, then the single problems in the order of
  * memcmp(), and then the bans. */
 typedef struct atdb_ipc_ranges {
-    uint32_t range_count, exact_count, ban_count;
+    uint32_t range_count, wrong_count, exact_count, ban_count;
     bool exact_is_partial;
     atdb_problem items[];
 } atdb_ipc_ranges;

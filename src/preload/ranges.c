@@ -88,7 +88,8 @@ atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gp
     atdb_wrong_picks_clear(&reply->wrong);
     range_index *index = index_for(gpu, (atdb_kind)problem->kind);
     const atdb_ipc_ranges *all = index ? index->all : NULL;
-    const atdb_problem *range = all ? atdb_range_find(all->items, all->range_count, problem) : NULL;
+    const atdb_problem *range =
+        all ? atdb_range_find(all->items, all->range_count, all->wrong_count, problem) : NULL;
     /* What is wrong at one length of a sum says nothing of another. */
     if (!range || (question->keeps_default && atdb_range_summed_axes(range)))
         return look_up_singly(question, reply);

@@ -119,7 +119,8 @@ atdb_status atdb_range_member(const atdb_problem *range, uint64_t nth, atdb_prob
     return atdb_problem_resize(range, &sizes, out, err);
 }
 
-bool atdb_range_outranks(const atdb_problem *range, const atdb_problem *rival)
+/* No two ranges tie. `rival` may be NULL. */
+static bool is_narrower(const atdb_problem *range, const atdb_problem *rival)
 {
     if (!rival)
         return true;
@@ -128,13 +129,13 @@ bool atdb_range_outranks(const atdb_problem *range, const atdb_problem *rival)
     return ours != theirs ? ours < theirs : atdb_problem_compare(range, rival) < 0;
 }
 
-const atdb_problem *atdb_range_find(const atdb_problem *ranges, size_t count,
+const atdb_problem *atdb_range_find(const atdb_problem *ranges, size_t count, size_t wrong_count,
                                     const atdb_problem *problem)
 {
     const atdb_sizes sizes = atdb_problem_sizes(problem);
     const atdb_problem *best = NULL;
-    for (size_t i = 0; i < count; i++)
-        if (contains(&ranges[i], problem, &sizes) && atdb_range_outranks(&ranges[i], best))
+    for (size_t i = 0; i < count && !(best && i == wrong_count); i++)
+        if (contains(&ranges[i], problem, &sizes) && is_narrower(&ranges[i], best))
             best = &ranges[i];
     return best;
 }

@@ -44,12 +44,10 @@ uint64_t atdb_range_size_count(const atdb_problem *range);
 atdb_status atdb_range_member(const atdb_problem *range, uint64_t nth, atdb_problem *out,
                               atdb_error *err);
 
-/* Whether `range` rather than `rival` answers for a size that both contain: the one of fewer sizes
- * does, since it was tuned closer. No two ranges tie. `rival` may be NULL. */
-bool atdb_range_outranks(const atdb_problem *range, const atdb_problem *rival);
-
-/* Of an array of ranges, the one that answers for the problem, or NULL. */
-const atdb_problem *atdb_range_find(const atdb_problem *ranges, size_t count,
+/* The one that answers for the problem, or NULL. The first `wrong_count` ranges have found the
+ * library's pick wrong, and go before the rest so that no tuning hides that. Otherwise the one of
+ * fewer sizes does, since it was tuned closer. */
+const atdb_problem *atdb_range_find(const atdb_problem *ranges, size_t count, size_t wrong_count,
                                     const atdb_problem *problem);
 
 /* The product of the sizes on those axes. */

@@ -103,7 +103,10 @@ atdb_status atdb_range_index_begin(atdb_range_indexer *indexer, const atdb_resol
     const atdb_bans bans = atdb_bans_for(resolver->bans, &indexer->versions);
     index->bans = atdb_bans_encode(bans, arena);
     index->n_bans = bans.count;
-    indexer->count = atdb_resolver_ranges(resolver, indexer->versions, &indexer->ranges);
+    size_t wrong_count = 0;
+    indexer->count =
+        atdb_resolver_ranges(resolver, indexer->versions, &indexer->ranges, &wrong_count);
+    index->wrong_count = (uint32_t)wrong_count;
     indexer->count = indexer->count < ATDB_MAX_INDEXED ? indexer->count : ATDB_MAX_INDEXED;
     index->ranges = atdb_arena_alloc(arena, indexer->count + 1, sizeof(Atdb__Problem *));
     index->exact = atdb_arena_alloc(arena, ATDB_MAX_INDEXED, sizeof(Atdb__Problem *));
@@ -122,7 +125,7 @@ atdb_status atdb_range_index_offer(atdb_range_indexer *indexer, const Atdb__Reco
     if (record->body_case != ATDB__RECORD__BODY_RESULT ||
         memcmp(&versions, &indexer->versions, sizeof versions) != 0 ||
         atdb_problem_decode(record->key->problem, &problem, NULL) != ATDB_OK ||
-        !atdb_range_find(indexer->ranges, indexer->count, &problem))
+        !atdb_range_find(indexer->ranges, indexer->count, 0, &problem))
         return ATDB_OK;
     if (index->n_exact == ATDB_MAX_INDEXED)
         index->exact_is_partial = true;

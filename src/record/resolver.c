@@ -1,6 +1,7 @@
 #include "record/resolver.h"
 #include "problem/range.h"
 #include "record/convert.h"
+#include "record/wrong_defaults.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@ typedef struct atdb_known_range {
     const struct atdb_device_rules *device;
     atdb_versions versions;
     atdb_problem problem;
+    bool shows_wrong_default;
     struct atdb_known_range *next;
 } atdb_known_range;
 
@@ -22,7 +24,7 @@ typedef struct atdb_known_range {
 typedef struct range_list {
     atdb_versions versions;
     atdb_problem *items;
-    size_t count;
+    size_t count, wrong_count; /* as atdb_range_find() takes them */
     struct range_list *next;
 } range_list;
 
@@ -66,6 +68,7 @@ atdb_status atdb_rule_set_add(atdb_rule_set *set, const Atdb__Record *rule, atdb
         if (!added)
             return atdb_fail_nomem(err);
         *added = (atdb_known_range){device, atdb_versions_decode(rule->key->versions),
+                                    .shows_wrong_default = atdb_default_is_wrong(rule),
                                     .next = set->ranges};
         if (atdb_problem_decode(rule->key->problem, &added->problem, NULL) == ATDB_OK)
             set->ranges = added;
@@ -119,6 +122,10 @@ static bool collect_ranges(atdb_rule_set *set, atdb_device_rules *device, bool c
         }
         if (copy)
             list->items[list->count] = range->problem;
+        if (copy && range->shows_wrong_default) {
+            list->items[list->count] = list->items[list->wrong_count];
+            list->items[list->wrong_count++] = range->problem;
+        }
         list->count++;
     }
     return true;
@@ -178,9 +185,10 @@ atdb_status atdb_resolve(const atdb_resolver *resolver, atdb_arena *arena, const
 }
 
 size_t atdb_resolver_ranges(const atdb_resolver *resolver, atdb_versions versions,
-                            const atdb_problem **out)
+                            const atdb_problem **out, size_t *wrong_count)
 {
     const range_list *list = find_list(resolver->rules, versions);
+    *wrong_count = list ? list->wrong_count : 0;
     *out = list ? list->items : NULL;
     return list ? list->count : 0;
 }
@@ -192,7 +200,7 @@ atdb_status atdb_resolver_match(const atdb_resolver *resolver, atdb_arena *arena
     if (!list || !atdb_kind_is_problem(key->kind))
         return ATDB_MISS;
     ATDB_TRY(atdb_problem_decode(key->message->problem, &out->member, err));
-    if (!(out->range = atdb_range_find(list->items, list->count, &out->member)))
+    if (!(out->range = atdb_range_find(list->items, list->count, list->wrong_count, &out->member)))
         return ATDB_MISS;
     return atdb_key_make(arena, key->versions, out->range, &out->key, err);
 }

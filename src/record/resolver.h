@@ -58,7 +58,7 @@ atdb_status atdb_resolve(const atdb_resolver *resolver, atdb_arena *arena, const
 
 /* The device's ranges for exactly those versions, and their number. */
 size_t atdb_resolver_ranges(const atdb_resolver *resolver, atdb_versions versions,
-                            const atdb_problem **out);
+                            const atdb_problem **out, size_t *wrong_count);
 
 /* The range that answers for a key's problem. */
 typedef struct atdb_range_match {

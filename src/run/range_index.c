@@ -37,6 +37,15 @@ static uint32_t decode_all(Atdb__Problem *const *from, size_t count, bool ranges
     return decoded;
 }
 
+/* Those that show a wrong default, or else the others. */
+static uint32_t decode_ranges(const Atdb__RangeIndex *from, bool wrong, atdb_problem *to)
+{
+    const size_t split = from->wrong_count < from->n_ranges ? from->wrong_count : from->n_ranges;
+    if (wrong || !split)
+        return decode_all(from->ranges, wrong ? split : from->n_ranges, true, to);
+    return decode_all(from->ranges + split, from->n_ranges - split, true, to);
+}
+
 static void add_bans(const Atdb__RangeIndex *from, atdb_ipc_ranges *to)
 {
     for (size_t i = 0; i < from->n_bans; i++)
@@ -58,8 +67,11 @@ static atdb_bytes lay_out(const Atdb__RangeIndex *first, const Atdb__RangeIndex 
         return (atdb_bytes){0};
     ranges->exact_is_partial = first->exact_is_partial || second->exact_is_partial;
     atdb_problem *end = ranges->items;
-    end += decode_all(first->ranges, first->n_ranges, true, end);
-    end += decode_all(second->ranges, second->n_ranges, true, end);
+    end += decode_ranges(first, true, end);
+    end += decode_ranges(second, true, end);
+    ranges->wrong_count = (uint32_t)(end - ranges->items);
+    end += decode_ranges(first, false, end);
+    end += decode_ranges(second, false, end);
     ranges->range_count = (uint32_t)(end - ranges->items);
     atdb_problem *exact = end;
     end += decode_all(first->exact, first->n_exact, false, end);
@@ -73,7 +85,7 @@ static atdb_bytes lay_out(const Atdb__RangeIndex *first, const Atdb__RangeIndex 
         (size_t)((char *)(atdb_ipc_bans_of(ranges) + ranges->ban_count) - (char *)ranges)};
 }
 
-static atdb_bytes gather(atdb_run *run, atdb_arena *arena, const indexes *of)
+static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of)
 {
     static const Atdb__RangeIndex none = ATDB__RANGE_INDEX__INIT;
     atdb_range_indexer in_map = {.arena = arena, .versions = of->versions};
@@ -81,6 +93,7 @@ static atdb_bytes gather(atdb_run *run, atdb_arena *arena, const indexes *of)
     const bool has_daemon = !run->options.map_path && fetch(run, arena, of, &in_daemon) == ATDB_OK;
     const bool has_map =
         atdb_frozen_index_ranges(&run->map, of->device.text, &in_map, NULL) == ATDB_OK;
+    of->is_whole = run->options.map_path ? has_map : has_daemon;
     return lay_out(has_daemon ? in_daemon : &none, has_map ? in_map.index : &none);
 }
 

@@ -43,6 +43,8 @@ atdb_status atdb_recording_check(const char *path, atdb_error *err)
     return ATDB_OK;
 }
 
+#define BAN_REASON "it was banned when the job was recorded"
+
 typedef struct written_ban {
     const char *device;
     atdb_hash hash;
@@ -83,7 +85,7 @@ static atdb_status write_ban(recording *r, const struct atdb_range_indexes *inde
     problem.kind_case = ATDB__PROBLEM__KIND_DENY;
     problem.deny = &banned;
     key.problem = &problem;
-    body.reason = "it was banned when the job was recorded";
+    body.reason = BAN_REASON;
     message.device = (char *)index->device.text;
     message.key = &key;
     message.body_case = ATDB__RECORD__BODY_DENY;
@@ -108,10 +110,27 @@ static atdb_status write_bans(recording *r, atdb_error *err)
     return ATDB_OK;
 }
 
+/* Whether an earlier run recorded it, and this one has asked for such bans and got its own. */
+static bool is_outdated_ban(const recording *r, const atdb_record *record)
+{
+    const Atdb__Record *message = record->message;
+    if (message->body_case != ATDB__RECORD__BODY_DENY ||
+        strcmp(message->deny->reason, BAN_REASON) != 0)
+        return false;
+    for (const struct atdb_range_indexes *index = r->used.run->range_indexes; index;
+         index = index->next)
+        if (index->is_whole && strcmp(index->device.text, message->device) == 0 &&
+            memcmp(&index->versions, &record->key.versions, sizeof index->versions) == 0)
+            return true;
+    return false;
+}
+
 static atdb_status keep_if_unused(void *context, const atdb_record *record, atdb_error *err)
 {
     recording *r = context;
-    return is_written(r, record) ? ATDB_OK : atdb_map_write(&r->writer, record->bytes, err);
+    return is_written(r, record) || is_outdated_ban(r, record)
+               ? ATDB_OK
+               : atdb_map_write(&r->writer, record->bytes, err);
 }
 
 static atdb_status keep_earlier(recording *r, const char *path, atdb_error *err)

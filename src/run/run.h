@@ -41,6 +41,7 @@ struct atdb_range_indexes {
     atdb_identifier device;
     atdb_versions versions;
     uint64_t fetched_ms;
+    bool is_whole;     /* the daemon answered */
     atdb_bytes ranges; /* an atdb_ipc_ranges, or empty */
 };
 

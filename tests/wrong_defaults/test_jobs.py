@@ -232,3 +232,13 @@ def test_it_travels_in_a_map_and_goes_with_its_record(host):
     assert "WRONG DEFAULT" in other.atdb("explain", problem["hash"]).out
     other.atdb("delete", problem["hash"])
     assert other.wrong() == [] and "atdb_wrong_defaults 0\n" in other.get("/metrics")
+
+
+def test_recording_again_drops_a_ban_that_was_lifted(host):
+    site, path = Site(host, {}), host.folder / "job.atdb"
+    site.run(GEMM, flags=("--tune",))
+    site.atdb("deny", "algorithm=71", "--whole")
+    banned = site.run(GEMM, flags=("--json", "--record", path)).summary["digest"]
+    site.atdb("deny", "algorithm=71", "--whole", "--lift")
+    lifted = site.run(GEMM, flags=("--json", "--record", path)).summary["digest"]
+    assert host.steps([GEMM], "--json", "--map", path).summary["digest"] == lifted != banned

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from containers import JOB, listed
+from containers import ATDB, JOB, listed
 from faulty import CLASSIC, DETERMINISTIC, ENGINE, SPLITS, Site
 
 RANGE = ("--m", 16, "--n", "8:64", "--k", 200, "--dtype", "bf16", "--effort", "quick")
@@ -93,3 +93,20 @@ def test_a_diff_sees_a_range_get_slower(host):
     lines = site.atdb("diff", earlier, "--strict", "--json", status=1).out.splitlines()
     [line] = [line for line in map(json.loads, lines) if line["kind"] == "range"]
     assert (line["change"], line["winner_changed"]) == ("slower", True)
+
+
+def test_a_narrower_range_does_not_hide_a_finding(host):
+    site, path = Site(host, SPLITS | {"STANDIN_DROPS_ONLY_AT_N": "61"}), host.folder / "all.atdb"
+    wide, narrow = (
+        [sizes if word == "8:64" else word for word in RANGE] for sizes in ("8:61", "40:90")
+    )
+    assert "WRONG DEFAULT" in site.atdb("tune", *wide).out
+    assert "WRONG DEFAULT" not in site.atdb("tune", *narrow).out
+    site.atdb("export", path)
+    step = "gemm m=16 n=61 k=200"
+    for mode in ({}, DETERMINISTIC):
+        assert site.run(step, **mode).summary["wrong_defaults"] == 1
+    frozen = host.call(ATDB, "run", "--json", "--map", path, "--", JOB, step, **site.fault)
+    assert frozen.summary["wrong_defaults"] == 1
+    size = [61 if word == "8:64" else word for word in RANGE[:-2]]
+    assert site.atdb("lookup", "--json", *size).result["range"] == site.wrong()[0]["hash"]
