@@ -18,6 +18,8 @@
     X(jax, "jax_plugins/atdb.py")                                                                  \
     X(package, "_atdb_run/__init__.py")                                                            \
     X(helper, "_atdb_run/helper.py")                                                               \
+    X(signals, "_atdb_run/signals.py")                                                             \
+    X(extensions, "_atdb_run/extensions.py")                                                       \
     X(graph_keys, "_atdb_run/graph_keys.py")                                                       \
     X(inductor, "_atdb_run/inductor.py")                                                           \
     X(triton, "_atdb_run/triton.py")                                                               \
@@ -75,23 +77,17 @@ static atdb_status install(atdb_path *root, atdb_error *err)
     return ATDB_OK;
 }
 
-/* Ours goes first, so that its sitecustomize is the one that Python runs; that runs the next. */
+/* src/preload/python_path.c does the rest. */
 void atdb_run_enable_python(const atdb_run *run, const char *library)
 {
     atdb_path root;
     unsetenv(LIBRARY_VARIABLE);
     unsetenv(JAX_VARIABLE);
+    unsetenv(ATDB_ENV_PYTHON);
     if (install(&root, NULL) != ATDB_OK || strchr(root.text, ':') ||
         setenv(LIBRARY_VARIABLE, library, 1) != 0)
         return;
     if (!run->options.map_path) /* XLA's results come only from a daemon */
         setenv(JAX_VARIABLE, "1", 1);
-    const char *theirs = getenv("PYTHONPATH");
-    char *path = NULL;
-    theirs = theirs ? theirs : "";
-    if (!strstr(theirs, root.text) &&
-        asprintf(&path, "%s%s%s", root.text, *theirs ? ":" : "", theirs) >= 0) {
-        setenv("PYTHONPATH", path, 1);
-        free(path);
-    }
+    setenv(ATDB_ENV_PYTHON, root.text, 1);
 }

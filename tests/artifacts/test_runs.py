@@ -100,6 +100,42 @@ def test_fault_in_the_jobs_sitecustomize_is_reported_as_python_does(host):
     assert "no_such_module" in stock.err and steered == stock
 
 
+@pytest.mark.parametrize("given", [{}, {"PYTHONPATH": ""}, {"PYTHONPATH": ":lib"}])
+def test_scripts_and_python_see_the_path_that_the_job_set(host, given):
+    code = "import os, sys; print(repr(os.getenv('PYTHONPATH')), [p for p in sys.path if 'atdb' not in p])"
+    script = f'echo "${{PYTHONPATH-unset}}"; {sys.executable} -c "{code}"'
+    steered = host.call(ATDB, "run", "--quiet", "--", "sh", "-c", script, **given)
+    assert steered == host.call("sh", "-c", script, **given)
+
+
+def test_script_that_replaces_the_path_keeps_the_hook(host):
+    script = f"PYTHONPATH=lib {sys.executable} -c 'import sys; sys.modules[\"_atdb_run\"]'"
+    host.call(ATDB, "run", "--", "sh", "-c", script)
+
+
+def test_job_that_forbids_sockets_compiles(host):
+    first = "import socket; socket.socket = None"
+    assert evaluate(host, host.daemon(), "compile_once('a')", first=first).result == "compiled"
+
+
+PREEMPTED = """
+import signal
+from _atdb_run import helper
+def preempt(*_): raise TimeoutError
+signal.signal(signal.SIGALRM, preempt)
+helper.receive = lambda *_: signal.raise_signal(signal.SIGALRM)
+def outcome():
+    try:
+        with cache.guarded(): cache.get("a", Sort.KERNEL)
+    except TimeoutError:
+        return "raised"
+"""
+
+
+def test_exception_of_the_jobs_signal_handler_reaches_the_job(host):
+    assert evaluate(host, host.daemon(), "outcome()", first=PREEMPTED).result == "raised"
+
+
 def test_framework_whose_hook_has_moved_runs_stock_and_says_so(host):
     package = host.folder / "torch/_inductor"
     package.mkdir(parents=True)

@@ -15,14 +15,16 @@ PATIENCE_S = 600
 def job(request, host):
     daemon = host.daemon()
 
-    def run(script, *words, steered=True, before=(), flags=(), **env):
+    def run(script, *words, steered=True, before=(), flags=(), noted=False, **env):
         source = () if "--map" in flags else ("--server", daemon.socket)
         launcher = (ATDB, "run", "--json", *source, *flags, "--") if steered else ()
         if "triton" not in script:  # PyTorch must not find the stand-in's libraries
             env["LD_LIBRARY_PATH"] = ""
         command = (*launcher, *before, request.param, HERE / script, *words)
         ran = host.call(*command, timeout_s=PATIENCE_S, **env)
-        assert "Traceback" not in ran.err and not (steered and ran.summary["notes"]), ran.err
+        assert "Traceback" not in ran.err and noted == bool(steered and ran.summary["notes"]), (
+            ran.err
+        )
         return ran
 
     run.daemon = daemon
@@ -50,6 +52,14 @@ def test_an_edit_of_a_custom_operator_takes_effect_in_a_new_container(job):
     assert run(2, "float32") == {"total": 12, "slope": 2, "compiled": 0}
     assert run(3, "float32") == {"total": 12, "slope": 3, "compiled": 1}
     assert run(3, "float64")["total"] == 12
+
+
+def test_a_job_that_extends_inductor_neither_gives_nor_takes_graphs(job):
+    assert job("extending_job.py", "pattern", noted=True).result == [7, 1]
+    assert job("extending_job.py", "none").result == [1.14, 1]
+    for way in ("pattern", "lowering", "decomposition"):
+        assert job("extending_job.py", way, noted=True).result == [7, 1]
+    assert job("extending_job.py", "none").result == [1.14, 0]
 
 
 def test_warm_local_cache_stays_warm_and_is_shared(job, host):

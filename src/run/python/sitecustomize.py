@@ -12,6 +12,12 @@ if sys.hexversion >= 0x030A0000 and "ATDB_RUN_LIBRARY" in os.environ:
     except ImportError:  # a cleaner of /tmp has been here
         pass
 
+_jobs_path = os.environ.pop("ATDB_RUN_PYTHONPATH", None)  # see src/preload/python_path.c
+if _jobs_path is not None:
+    os.environ["PYTHONPATH"] = _jobs_path
+    if _jobs_path == os.environ.get("ATDB_RUN_PYTHON"):
+        del os.environ["PYTHONPATH"]
+
 _ours = sys.modules.pop(__name__)
 _folder = os.path.dirname(os.path.abspath(__file__))
 _places = [pair for pair in enumerate(sys.path) if os.path.abspath(pair[1]) == _folder]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 HOOKS = {
     "torch._inductor.utils": ("inductor", "use_for_graphs"),
     "torch._inductor.codecache": ("inductor", "watch_graph_keys"),
+    "torch._inductor.pattern_matcher": ("inductor", "watch_patterns"),
     "torch._functorch._aot_autograd.autograd_cache": ("inductor", "use_for_autograd"),
     "torch._inductor.runtime.autotune_cache": ("inductor", "use_for_autotuning"),
     "triton.runtime.cache": ("triton", "use_for_kernels"),

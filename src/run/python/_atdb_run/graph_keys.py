@@ -12,7 +12,8 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .helper import Cache
+from . import extensions
+from .helper import HELPER, Cache, Verb
 
 # Their code is PyTorch's own, which every key covers.
 OWN_NAMESPACES = ("aten", "prim", "prims", "inductor", "profiler", "c10d", "_c10d", "_dtensor")
@@ -60,6 +61,17 @@ def facts_after_tracing(graph: Any) -> list[str]:
     ]
 
 
+@functools.cache
+def say_extended(author: str) -> None:
+    HELPER.ask(Verb.NOTE, name=f"inductor's graphs were not shared, since {author} extends it")
+
+
+def is_extended() -> bool:
+    if author := extensions.find_author():
+        say_extended(author)
+    return bool(author)
+
+
 def watch(cache: Cache, module: Any, name: str, facts: Callable[[Any], list[str] | None]) -> None:
     """`name` is the module's function that makes a graph's key."""
     stock = getattr(module, name)
@@ -68,7 +80,8 @@ def watch(cache: Cache, module: Any, name: str, facts: Callable[[Any], list[str]
     def make_key(*args: Any, **kwargs: Any) -> Any:
         made = stock(*args, **kwargs)
         with cache.guarded():
-            facts_of_key[made[0]] = facts((*args, *kwargs.values())[0])
+            graph = (*args, *kwargs.values())[0]
+            facts_of_key[made[0]] = None if is_extended() else facts(graph)
         return made
 
     setattr(module, name, make_key)

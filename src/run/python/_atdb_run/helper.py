@@ -15,6 +15,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from .signals import is_from_signal_handler
+
 REPLY = struct.Struct("=QQ")
 REPLY_S = 3.0
 
@@ -55,10 +57,11 @@ class Helper:
             descriptor = self.connect(*request, max(0, int(1000 * build_s)))
             if descriptor >= 0:
                 return converse(socket.socket(fileno=descriptor), verb, content)
-        except (ConnectionError, MemoryError):
-            return Answer()
-        except (OSError, KeyError):
-            pass
+        except Exception as error:  # a job may even have replaced the socket module
+            if is_from_signal_handler(error):
+                raise
+            if isinstance(error, ConnectionError | MemoryError):
+                return Answer()
         self.is_lost = True
         return Answer()
 
@@ -122,6 +125,8 @@ class Cache:
         try:
             yield
         except Exception as error:  # no fault of ours may stop a job
+            if is_from_signal_handler(error):
+                raise
             self.is_broken = True
             version = getattr(sys.modules.get(self.package), "__version__", "")
             cause = f"{type(error).__name__}: {error}".partition("\n")[0]

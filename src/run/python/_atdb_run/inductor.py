@@ -16,7 +16,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import graph_keys
+from . import extensions, graph_keys
 from .helper import Cache, Sort, name_for
 
 CACHE = Cache("inductor", "torch")
@@ -180,6 +180,10 @@ def use_for_graphs(module: Any) -> None:
 
 def watch_graph_keys(module: Any) -> None:
     graph_keys.watch(CACHE, module, "compiled_fx_graph_hash", graph_keys.facts_after_tracing)
+
+
+def watch_patterns(module: Any) -> None:
+    extensions.watch_patterns(module)
 
 
 def use_for_autograd(module: Any) -> None:

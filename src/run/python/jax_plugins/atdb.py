@@ -1,6 +1,6 @@
 """Has XLA load its autotuning results from the daemon, and dump them for it.
 
-`atdb run` puts this on PYTHONPATH as jax_plugins.atdb, and JAX calls initialize() just before it
+`atdb run` puts this on Python's path as jax_plugins.atdb, and JAX calls initialize() just before it
 starts its backends. Only here, in the process itself, is it known which jaxlib and cuBLAS it has.
 
 XLA's two options are set for each compilation, and not in XLA_FLAGS. JAX has by then worked out
@@ -22,6 +22,8 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import IO, Any
+
+from _atdb_run.signals import is_from_signal_handler
 
 LOAD = "xla_gpu_load_autotune_results_from"
 DUMP = "xla_gpu_dump_autotune_results_to"
@@ -100,6 +102,8 @@ class Compiler:
         try:
             return self.steered(*args, **kwargs)
         except Exception as error:  # no fault of ours may stop a job
+            if is_from_signal_handler(error):
+                raise
             reason = str(error).partition("\n")[0] or type(error).__name__
         executable = self.stock(*args, **kwargs)  # which raises, if the fault is the job's own
         self.works = False
@@ -155,4 +159,6 @@ def initialize() -> None:
         if "ATDB_RUN_JAX" in os.environ:
             steer()
     except Exception as error:  # no fault of ours may stop a job
+        if is_from_signal_handler(error):
+            raise
         say(f"it runs without saved autotuning results: {error}")
