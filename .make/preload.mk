@@ -14,7 +14,9 @@ $(PRELOAD):
 	+@$(AGAIN) -s BUILD=$(BUILD)/plain SANITIZE= $(BUILD)/plain/lib/$(@F)
 	@mkdir -p $(@D) && cp -u $(BUILD)/plain/lib/$(@F) $@
 else
-$(BUILD)/obj/src/preload/%.o: override CPPFLAGS += -fvisibility=default
+# Any other model of thread-local storage needs glibc's own loader. A job's stacks may be small.
+$(BUILD)/obj/src/preload/%.o: override CPPFLAGS += -fvisibility=default -ftls-model=initial-exec \
+    -Wframe-larger-than=6144
 
 $(PRELOAD): $(call objects,src/preload) $(call archives,src/gpu src/ipc src/problem src/base) \
     src/preload/preload.map

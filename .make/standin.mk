@@ -47,7 +47,7 @@ $(BUILD)/tests/libjob.so: $(JOB)
 	@mkdir -p $(@D)
 	$(LINK_JOB) -shared
 
-$(BUILD)/tests/job-loader: $(addprefix $(BUILD)/obj/tests/job/,loader/main.o sanitizer.o)
+$(BUILD)/tests/job-loader: $(BUILD)/obj/tests/job/loader/main.o
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -ldl
 

@@ -6,6 +6,7 @@
 #include "problem/gemm/fp8.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { ATTRIBUTES = 64 };     /* so that a set of them is one mask */
@@ -234,13 +235,44 @@ typedef struct reading {
     uint64_t values[ATTRIBUTES];
 } reading;
 
+enum { REMEMBERED = 8 };
+
+/* A thread's are on the heap, since thread-local storage comes out of every thread's stack. */
+typedef struct recent_readings {
+    reading items[REMEMBERED];
+    size_t latest;
+} recent_readings;
+
+static pthread_key_t recent_key;
+static bool has_recent_key;
+
+static void make_recent_key(void)
+{
+    has_recent_key = pthread_key_create(&recent_key, free) == 0;
+}
+
+/* NULL for want of memory. */
+static recent_readings *this_threads_readings(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_recent_key);
+    if (!has_recent_key)
+        return NULL;
+    recent_readings *recent = pthread_getspecific(recent_key);
+    if (recent || !(recent = calloc(1, sizeof *recent)) ||
+        pthread_setspecific(recent_key, recent) == 0)
+        return recent;
+    free(recent);
+    return NULL;
+}
+
 /* Asking for every attribute takes over a microsecond, so each thread remembers its last few. */
 static atdb_status read_descriptors(const atdb_matmul_call *call, const reading **out,
                                     atdb_error *err)
 {
-    enum { REMEMBERED = 8 };
-    static _Thread_local reading readings[REMEMBERED];
-    static _Thread_local size_t latest;
+    recent_readings *recent = this_threads_readings();
+    if (!recent)
+        return atdb_fail_nomem(err);
     const cublasLtMatrixLayout_t layouts[] = {call->a_layout, call->b_layout, call->c_layout,
                                               call->d_layout};
     unsigned char raw[MAX_RAW_BYTES];
@@ -249,11 +281,11 @@ static atdb_status read_descriptors(const atdb_matmul_call *call, const reading 
     for (size_t operand = ATDB_A; operand < ATDB_OPERANDS; operand++)
         memcpy(raw + desc_bytes + operand * layout_bytes, layouts[operand], layout_bytes);
     for (size_t age = 0; raw_bytes && age < REMEMBERED; age++) {
-        *out = &readings[(latest - age) % REMEMBERED];
+        *out = &recent->items[(recent->latest - age) % REMEMBERED];
         if ((*out)->valid && memcmp((*out)->raw, raw, raw_bytes) == 0)
             return ATDB_OK;
     }
-    reading *fresh = &readings[++latest % REMEMBERED];
+    reading *fresh = &recent->items[++recent->latest % REMEMBERED];
     fresh->valid = false;
     memcpy(fresh->raw, raw, raw_bytes);
     ATDB_TRY(read_all(&desc_schema, call->desc, fresh->values, err));

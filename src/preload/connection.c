@@ -83,7 +83,8 @@ static atdb_status connect_to_helper(uint64_t deadline_ms)
 static atdb_status converse(int fd, atdb_helper_call *turn, uint64_t deadline_ms)
 {
     const atdb_ipc_request *request = &turn->request;
-    atdb_ipc_reply *reply = turn->reply;
+    static atdb_ipc_reply spare; /* under the lock */
+    atdb_ipc_reply *reply = turn->reply ? turn->reply : &spare;
     ATDB_TRY(atdb_ipc_send(fd, request, sizeof *request, deadline_ms, NULL));
     ATDB_TRY(atdb_ipc_send(fd, turn->graph, request->graph_bytes, deadline_ms, NULL));
     ATDB_TRY(atdb_ipc_send(fd, turn->plan, request->plan_bytes, deadline_ms, NULL));
@@ -92,6 +93,9 @@ static atdb_status converse(int fd, atdb_helper_call *turn, uint64_t deadline_ms
         reply->plan_bytes > atdb_ipc_payload_limit(request->verb) ||
         (reply->plan_bytes && !turn->reply_plan))
         return ATDB_ERR_DAMAGED;
+    turn->miss = reply->miss;
+    turn->slot = reply->slot;
+    turn->reply_plan_bytes = reply->plan_bytes;
     if (!reply->plan_bytes)
         return ATDB_OK;
     *turn->reply_plan = malloc(reply->plan_bytes);
@@ -173,9 +177,8 @@ void atdb_connection_finish_if_leader(void)
 
 void atdb_connection_close(void)
 {
-    atdb_ipc_reply reply;
     if (is_leader())
         atdb_connection_finish_if_leader();
     else if (connection.fd >= 0)
-        atdb_connection_ask(&(atdb_helper_call){.request.verb = ATDB_IPC_FLUSH, .reply = &reply});
+        atdb_connection_ask(&(atdb_helper_call){.request.verb = ATDB_IPC_FLUSH});
 }

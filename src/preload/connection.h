@@ -8,7 +8,8 @@
 typedef struct atdb_helper_call {
     atdb_ipc_request request; /* with no verb, only connects */
     const void *graph, *plan;
-    atdb_ipc_reply *reply;
+    atdb_ipc_reply *reply; /* it is large, so NULL where the three below will do */
+    uint32_t miss, slot, reply_plan_bytes;
     char **reply_plan; /* NULL if none is expected; the caller frees what is put there */
 } atdb_helper_call;
 

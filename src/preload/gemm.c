@@ -123,22 +123,21 @@ static void find_next_pick(const atdb_memo_key *key, const atdb_ipc_reply *reply
 }
 
 /* Whether anything of `tuned` is to run, and not the library's default. */
-static bool choose(const atdb_memo_key *key, struct atdb_tuned_gemm *tuned,
+static bool choose(const atdb_memo_key *key, struct atdb_tuned_gemm *tuned, atdb_ipc_reply *reply,
                    atdb_call_outcome *outcome)
 {
-    atdb_ipc_reply reply;
     const atdb_guarantee guarantee = key->terms / ATDB_TERMS_GUARANTEE;
     const atdb_question question = {&key->problem, default_call_of(key),
                                     guarantee != ATDB_GUARANTEE_NONE};
-    *outcome = atdb_ranges_look_up(&question, key->gpu, &reply);
+    *outcome = atdb_ranges_look_up(&question, key->gpu, reply);
     const bool hit = !guarantee && !outcome->is_miss && !outcome->is_fallback;
-    const atdb_fallback trouble = hit ? prepare(key, &reply, *outcome, tuned) : ATDB_FALLBACKS;
+    const atdb_fallback trouble = hit ? prepare(key, reply, *outcome, tuned) : ATDB_FALLBACKS;
     const bool is_tuned = hit && trouble == ATDB_FALLBACKS;
     if (trouble != ATDB_FALLBACKS && !outcome->from_range)
         *outcome = atdb_fell_back(*outcome, trouble);
     /* Asking the heuristic would slow each new size of a range. */
-    if (!is_tuned || !outcome->from_range || !atdb_wrong_picks_are_empty(&reply.wrong))
-        find_next_pick(key, &reply, tuned);
+    if (!is_tuned || !outcome->from_range || !atdb_wrong_picks_are_empty(&reply->wrong))
+        find_next_pick(key, reply, tuned);
 
     if (!is_tuned && tuned->has_next_pick) {
         tuned->best = tuned->plain = tuned->next_pick;
@@ -158,7 +157,11 @@ static atdb_steering *decide(cublasLtHandle_t handle, const atdb_memo_key *key)
     ATDB_RELAX_CAPTURE();
     struct atdb_tuned_gemm tuned = {.descriptors.handle = handle};
     atdb_call_outcome outcome;
-    const bool steered = choose(key, &tuned, &outcome);
+    atdb_ipc_reply *reply = malloc(sizeof *reply); /* the job's stack may be small */
+    if (!reply)
+        return &too_many;
+    const bool steered = choose(key, &tuned, reply, &outcome);
+    free(reply);
 
     atdb_steering *kept = atdb_memo_new(key, sizeof *kept + (steered ? sizeof tuned : 0));
     const bool passes = outcome.from_range || outcome.left_stock_for || tuned.has_next_pick;

@@ -5,6 +5,7 @@
 #include "preload/guarantees.h"
 #include "preload/ranges.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* A convolution that gains less than this keeps the library's pick. In a job the host's caches go
@@ -105,27 +106,27 @@ static void add_candidates(atdb_heuristic_results *results, const atdb_ipc_reply
         results->candidates[results->count++] = reply->candidates[__builtin_ctz(which)];
 }
 
-static atdb_heuristic_results *decide(const atdb_shadow *graph, const atdb_memo_key *key)
+static atdb_heuristic_results *ask_and_decide(const atdb_shadow *graph, const atdb_memo_key *key,
+                                              atdb_ipc_reply *reply)
 {
     ATDB_RELAX_CAPTURE();
-    atdb_ipc_reply reply;
     const atdb_guarantee guarantee = key->terms;
     const atdb_question question = {&key->problem,
                                     .keeps_default = guarantee != ATDB_GUARANTEE_NONE};
-    atdb_call_outcome outcome = atdb_ranges_look_up(&question, key->gpu, &reply);
+    atdb_call_outcome outcome = atdb_ranges_look_up(&question, key->gpu, reply);
     const bool hit = !guarantee && !outcome.is_miss && !outcome.is_fallback;
-    const selection chosen = hit ? choose(graph, &key->problem.conv, &reply) : (selection){0};
+    const selection chosen = hit ? choose(graph, &key->problem.conv, reply) : (selection){0};
     const uint32_t all = chosen.leading | chosen.smaller;
     const size_t count = (size_t)__builtin_popcount(all);
     atdb_heuristic_results *results =
         atdb_memo_new(key, sizeof *results + count * sizeof *results->candidates +
-                               (reply.wrong.count ? sizeof reply.wrong : 0));
+                               (reply->wrong.count ? sizeof reply->wrong : 0));
     if (!results)
         return &too_many;
     results->avoided = atdb_avoided_picks(
         ATDB_KIND_CONV, key->gpu,
-        reply.wrong.count ? memcpy(results->candidates + count, &reply.wrong, sizeof reply.wrong)
-                          : NULL);
+        reply->wrong.count ? memcpy(results->candidates + count, &reply->wrong, sizeof reply->wrong)
+                           : NULL);
     results->asked = outcome;
     results->memo.outcome = guarantee ? (atdb_call_outcome){.left_stock_for = guarantee}
                             : hit && !all && !outcome.from_range
@@ -135,13 +136,21 @@ static atdb_heuristic_results *decide(const atdb_shadow *graph, const atdb_memo_
     atdb_session_note_chosen(outcome, all);
     if (outcome.from_range && !all)
         atdb_session_note_unchecked(outcome, &question);
-    add_candidates(results, &reply, chosen.leading);
+    add_candidates(results, reply, chosen.leading);
     results->leading = results->count;
-    add_candidates(results, &reply, chosen.smaller);
+    add_candidates(results, reply, chosen.smaller);
     while (results->safest + 1 < results->leading &&
            (results->candidates[results->safest].notes & atdb_droppable_notes(results)))
         results->safest++;
     atdb_memo_keep(&results->memo);
+    return results;
+}
+
+static atdb_heuristic_results *decide(const atdb_shadow *graph, const atdb_memo_key *key)
+{
+    atdb_ipc_reply *reply = malloc(sizeof *reply); /* the job's stack may be small */
+    atdb_heuristic_results *results = reply ? ask_and_decide(graph, key, reply) : &too_many;
+    free(reply);
     return results;
 }
 

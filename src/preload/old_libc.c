@@ -33,7 +33,10 @@ ANY_VERSION(dlinfo);
 ANY_VERSION(dlopen);
 ANY_VERSION(dlsym);
 ANY_VERSION(glob64);
+ANY_VERSION(pthread_getspecific);
+ANY_VERSION(pthread_key_create);
 ANY_VERSION(pthread_once);
+ANY_VERSION(pthread_setspecific);
 ANY_VERSION(strtoul);
 ANY_VERSION(strtoull);
 
@@ -49,6 +52,16 @@ static int run_once(pthread_once_t *once, void (*function)(void))
     return 0;
 }
 
+/* musl lacks this. Its programs cannot use CUDA, but must still start. */
+typedef void handler(void);
+__attribute__((weak)) int __register_atfork(handler *before, handler *parent, handler *child,
+                                            void *library);
+
+static int note_fork_handlers(handler *before, handler *parent, handler *child)
+{
+    return __register_atfork ? __register_atfork(before, parent, child, NULL) : 0;
+}
+
 // clang-format off
 FORWARD(int, dladdr, any_dladdr, (const void *at, Dl_info *info), (at, info))
 FORWARD(char *, dlerror, any_dlerror, (void), ())
@@ -57,6 +70,10 @@ FORWARD(void *, dlopen, any_dlopen, (const char *path, int mode), (path, mode))
 FORWARD(void *, dlsym, any_dlsym, (void *handle, const char *name), (handle, name))
 FORWARD(int, glob64, any_glob64, (const char *pattern, int flags, int (*fail)(const char *, int), glob64_t *out),
         (pattern, flags, fail, out))
+FORWARD(int, pthread_atfork, note_fork_handlers, (handler *before, handler *parent, handler *child), (before, parent, child))
+FORWARD(void *, pthread_getspecific, any_pthread_getspecific, (pthread_key_t key), (key))
+FORWARD(int, pthread_key_create, any_pthread_key_create, (pthread_key_t *key, void (*end)(void *)), (key, end))
+FORWARD(int, pthread_setspecific, any_pthread_setspecific, (pthread_key_t key, const void *value), (key, value))
 FORWARD(int, pthread_once, run_once, (pthread_once_t *once, void (*function)(void)), (once, function))
 FORWARD(unsigned long, __isoc23_strtoul, any_strtoul, (const char *text, char **end, int base), (text, end, base))
 FORWARD(unsigned long long, __isoc23_strtoull, any_strtoull, (const char *text, char **end, int base), (text, end, base))

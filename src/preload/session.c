@@ -122,12 +122,12 @@ static atdb_call_outcome ask_about(atdb_helper_call *turn, atdb_kind kind)
         return atdb_fell_back(none, ATDB_FALLBACK_NOT_MODELLED);
     if (!atdb_connection_ask(turn))
         return atdb_fell_back(none, ATDB_FALLBACK_NO_ANSWER);
-    if (turn->reply->slot >= ATDB_IPC_SLOTS)
+    if (turn->slot >= ATDB_IPC_SLOTS)
         return atdb_fell_back(none, ATDB_FALLBACK_TOO_MANY);
     return (atdb_call_outcome){.has_slot = true,
                                .is_plan = none.is_plan,
-                               .slot = turn->reply->slot,
-                               .is_miss = turn->reply->miss != ATDB_HIT};
+                               .slot = turn->slot,
+                               .is_miss = turn->miss != ATDB_HIT};
 }
 
 atdb_call_outcome atdb_session_look_up(const atdb_question *question, atdb_ipc_reply *reply)
@@ -144,12 +144,12 @@ atdb_call_outcome atdb_session_look_up(const atdb_question *question, atdb_ipc_r
 }
 
 /* Gives the reply's payload, or NULL. */
-static void *ask_for_payload(atdb_ipc_request request, atdb_kind kind, atdb_call_outcome *outcome)
+static void *ask_for_payload(atdb_helper_call *turn, atdb_kind kind, atdb_call_outcome *outcome)
 {
     char *payload = NULL;
-    atdb_ipc_reply reply;
-    atdb_helper_call turn = {.request = request, .reply = &reply, .reply_plan = &payload};
-    *outcome = ask_about(&turn, kind);
+    turn->reply_plan = &payload;
+    *outcome = ask_about(turn, kind);
+    turn->reply_plan = NULL;
     if (outcome->is_fallback &&
         outcome->fallback == ATDB_FALLBACK_NO_ANSWER) { /* it may be cut short */
         free(payload);
@@ -160,7 +160,7 @@ static void *ask_for_payload(atdb_ipc_request request, atdb_kind kind, atdb_call
 
 atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind)
 {
-    return ask_for_payload((atdb_ipc_request){.verb = ATDB_IPC_GET_RANGES}, kind,
+    return ask_for_payload(&(atdb_helper_call){.request = {.verb = ATDB_IPC_GET_RANGES}}, kind,
                            &(atdb_call_outcome){0});
 }
 
@@ -168,9 +168,9 @@ atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, bool keeps_
                                           atdb_piece_table **out)
 {
     atdb_call_outcome outcome;
-    *out = ask_for_payload((atdb_ipc_request){.verb = ATDB_IPC_LOOK_UP,
-                                              .problem = *range,
-                                              .keeps_default = keeps_default},
+    *out = ask_for_payload(&(atdb_helper_call){.request = {.verb = ATDB_IPC_LOOK_UP,
+                                                           .problem = *range,
+                                                           .keeps_default = keeps_default}},
                            (atdb_kind)range->kind, &outcome);
     outcome.from_range = true;
     return outcome;
@@ -180,24 +180,22 @@ atdb_call_outcome atdb_session_get_attention(const atdb_attention *attention,
                                              atdb_attention_use **out)
 {
     atdb_call_outcome outcome;
-    *out =
-        ask_for_payload((atdb_ipc_request){.verb = ATDB_IPC_GET_ATTENTION, .attention = *attention},
-                        ATDB_KIND_ATTENTION, &outcome);
+    *out = ask_for_payload(
+        &(atdb_helper_call){.request = {.verb = ATDB_IPC_GET_ATTENTION, .attention = *attention}},
+        ATDB_KIND_ATTENTION, &outcome);
     return outcome;
 }
 
-static atdb_helper_call about_plan(atdb_ipc_verb verb, atdb_plan_key key, atdb_ipc_reply *reply)
+static atdb_helper_call about_plan(atdb_ipc_verb verb, atdb_plan_key key)
 {
     return (atdb_helper_call){
         .request = {.verb = verb, .graph_bytes = (uint32_t)key.graph_bytes, .engine = *key.engine},
-        .graph = key.graph,
-        .reply = reply};
+        .graph = key.graph};
 }
 
 atdb_call_outcome atdb_session_get_plan(atdb_plan_key key, char **json, size_t *size)
 {
-    atdb_ipc_reply reply;
-    atdb_helper_call turn = about_plan(ATDB_IPC_GET_PLAN, key, &reply);
+    atdb_helper_call turn = about_plan(ATDB_IPC_GET_PLAN, key);
     turn.reply_plan = json;
     *json = NULL;
     atdb_call_outcome outcome = ask_about(&turn, ATDB_KIND_PLAN);
@@ -205,14 +203,13 @@ atdb_call_outcome atdb_session_get_plan(atdb_plan_key key, char **json, size_t *
         free(*json);
         *json = NULL;
     }
-    *size = *json ? reply.plan_bytes : 0;
+    *size = *json ? turn.reply_plan_bytes : 0;
     return outcome;
 }
 
 void atdb_session_put_plan(atdb_plan_key key, const char *json, size_t size, uint64_t compile_ns)
 {
-    atdb_ipc_reply reply;
-    atdb_helper_call turn = about_plan(ATDB_IPC_PUT_PLAN, key, &reply);
+    atdb_helper_call turn = about_plan(ATDB_IPC_PUT_PLAN, key);
     turn.plan = json;
     turn.request.compile_ns = compile_ns;
     turn.request.plan_bytes = (uint32_t)size;

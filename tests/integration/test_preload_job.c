@@ -44,17 +44,26 @@ static char *output_of(const char *script)
     return output.out;
 }
 
+static void test_library_takes_next_to_nothing_from_each_threads_stack(void **state)
+{
+    (void)state;
+    char *bytes = output_of("readelf -lW \"$0\" | awk '$1 == \"TLS\" { print $6 }'");
+    assert_in_range(strtoul(bytes, NULL, 16), 1, 64);
+    free(bytes);
+}
+
 static void test_library_needs_only_libc_and_exports_only_what_it_intercepts(void **state)
 {
     (void)state;
     char *needed = output_of("readelf -d \"$0\" | grep -Eo '(NEEDED|R[UN]*PATH).*' | grep -o "
-                             "'\\[.*' | grep -Ev 'ld-linux|lib(dl|pthread)'");
+                             "'\\[.*' | grep -Ev 'lib(dl|pthread)'");
     char *exported = output_of("nm -D --defined-only \"$0\" | cut -d' ' -f3 | xargs");
     assert_string_equal(needed, "[libc.so.6]\n");
     assert_string_equal(
         exported,
         "_Exit " ATDB_TORCH_CAN_USE_CUDNN
-        " _exit atdb_preload_ask_about_artifact atdb_preload_load_xla atdb_preload_save_xla "
+        " __asan_default_options _exit atdb_preload_ask_about_artifact atdb_preload_load_xla "
+        "atdb_preload_save_xla "
         "cublasDestroy_v2 cublasDgemmStridedBatched cublasDgemm_v2 cublasGemmEx "
         "cublasGemmStridedBatchedEx "
         "cublasLtMatmul cublasLtMatmulAlgoGetHeuristic cublasLtMatmulAlgoGetHeuristicForStream "
@@ -136,8 +145,9 @@ static void test_ranks_agree_while_tuning_goes_on(void **state)
     gate at = new_gate(state);
     test_ran ran = START_JOB(
         STEPS(LATE),
-        .launcher = TEST_LIST("sh", "-c", "a=$1 w=$2; shift 2; \"$@\" \"$a\" \"$w\" && exec \"$@\"",
-                              "sh", at.arrive, at.wait));
+        .launcher = TEST_LIST(
+            "sh", "-c", "a=$1 w=$2; shift 2; RANK=0 \"$@\" \"$a\" \"$w\" && RANK=1 exec \"$@\"",
+            "sh", at.arrive, at.wait));
     await_arrival(&at);
     RUN_JOB(STEPS(LATE));
     test_job_tune_misses(*state);
@@ -425,6 +435,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_library_needs_only_libc_and_exports_only_what_it_intercepts),
+        cmocka_unit_test(test_library_takes_next_to_nothing_from_each_threads_stack),
         cmocka_unit_test(test_program_that_is_linked_to_the_libraries_is_steered),
         cmocka_unit_test(test_threads_on_two_devices_are_steered),
         cmocka_unit_test(test_forked_and_started_children_are_steered),

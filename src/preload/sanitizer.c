@@ -1,7 +1,8 @@
-/* A preloaded library comes before the sanitizer's own, which would otherwise refuse to start. */
+/* AddressSanitizer ends a program in which another library comes before its own, lest that replace
+ * malloc(). Ours does not. */
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizer's name
-__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void);
 
 const char *__asan_default_options(void)
 {
