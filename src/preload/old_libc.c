@@ -10,8 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp,
-// bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
 
 /* Weak, since before glibc 2.34 some are in libraries that a shell lacks. One that uses CUDA has
  * them.
@@ -82,4 +81,4 @@ FORWARD(long, fstat64, syscall, (int fd, struct stat64 *out), (SYS_fstat, fd, ou
 FORWARD(long, stat64, syscall, (const char *path, struct stat64 *out), (SYS_newfstatat, AT_FDCWD, path, out, 0))
 // clang-format on
 
-// NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp, bugprone-macro-parentheses)
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)

@@ -2,6 +2,7 @@
 #ifndef ATDB_TESTS_FUZZ_TARGET_H
 #define ATDB_TESTS_FUZZ_TARGET_H
 
+#include "problem/normalise.h"
 #include "protobuf/frame.h"
 #include "record/record.h"
 #include "worker.pb-c.h"

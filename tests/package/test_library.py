@@ -61,9 +61,7 @@ def test_the_preloaded_library_brings_nothing_of_its_own_into_a_job(installed):
     exports = set(exports_of(library))
     ours = {name for name in exports if name.startswith("atdb_preload_")}
     attention = {name for name in exports if name.startswith("_ZN3sdp")}  # PyTorch's choice
-    assert {name[:4] for name in exports - ours - attention - {"_exit", "_Exit"}} == {
-        "cubl",
-        "cudn",
-    }
+    others = {"_exit", "_Exit", "__asan_default_options"}
+    assert {name[:4] for name in exports - ours - attention - others} == {"cubl", "cudn"}
     needed = re.findall(r"NEEDED.*\[(.*?)\.so", run("readelf", "--dynamic", library))
-    assert set(needed) - {"ld-linux-x86-64"} == {"libc"}
+    assert needed == ["libc"]

@@ -121,12 +121,14 @@ class Cache:
         return not self.is_broken and all(os.environ.get(name) != "1" for name in names)
 
     @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
+    def guarded(self, *harmless: type[Exception]) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # no fault of ours may stop a job
             if is_from_signal_handler(error):
                 raise
+            if isinstance(error, harmless):
+                return
             self.is_broken = True
             version = getattr(sys.modules.get(self.package), "__version__", "")
             cause = f"{type(error).__name__}: {error}".partition("\n")[0]

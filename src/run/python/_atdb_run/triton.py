@@ -110,7 +110,7 @@ def manager_for(local: Any) -> Any:
 
         def restore(self, filename: str, paths: Mapping[str, str] | None) -> dict[str, str] | None:
             """Given the files that Triton's folder has, offers those instead."""
-            with CACHE.guarded(), contextlib.suppress(OSError, zipfile.BadZipFile):
+            with CACHE.guarded(OSError, zipfile.BadZipFile):
                 if paths:
                     if CACHE.lacks(self.name_of(filename), Sort.KERNEL):
                         self.share(filename, paths, 0)
@@ -125,7 +125,7 @@ def manager_for(local: Any) -> Any:
             return None
 
         def share(self, filename: str, paths: Mapping[str, str], build_s: float) -> None:
-            with CACHE.guarded(), contextlib.suppress(OSError, KeyError, ValueError):
+            with CACHE.guarded(OSError, KeyError, ValueError):
                 if is_fit_to_share(filename, paths):
                     CACHE.put(self.name_of(filename), Sort.KERNEL, pack(paths), build_s)
             self.release()
@@ -227,7 +227,7 @@ def time_or_restore(
     began = time.monotonic()
     benchmark()
     if name:
-        with CACHE.guarded(), contextlib.suppress(TypeError):  # a job's own timer may give anything
+        with CACHE.guarded(TypeError):  # a job's own timer may give anything
             measured = json.dumps([autotuner.configs_timings[config] for config in configs])
             CACHE.put(name, Sort.TIMED, measured.encode(), time.monotonic() - began)
     return False
