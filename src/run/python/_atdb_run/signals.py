@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import traceback
-
 
 def is_from_signal_handler(error: BaseException) -> bool:
     """Python passes a handler the frame that it has interrupted, which is also its caller."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
+    entry = error.__traceback__
+    while entry:
+        frame, entry = entry.tb_frame, entry.tb_next
         for value in list(frame.f_locals.values()):
             arguments = value if type(value) is tuple else (value,)
             if frame.f_back and any(each is frame.f_back for each in arguments):
