@@ -14,7 +14,8 @@ $(PRELOAD):
 	+@$(AGAIN) -s BUILD=$(BUILD)/plain SANITIZE= $(BUILD)/plain/lib/$(@F)
 	@mkdir -p $(@D) && cp -u $(BUILD)/plain/lib/$(@F) $@
 else
-# Any other model of thread-local storage needs glibc's own loader. A job's stacks may be small.
+# Other models of thread-local storage link to glibc's loader, which musl's programs lack. Frames are
+# limited since they lie on the job's stacks, which may be small.
 $(BUILD)/obj/src/preload/%.o: override CPPFLAGS += -fvisibility=default -ftls-model=initial-exec \
     -Wframe-larger-than=6144
 

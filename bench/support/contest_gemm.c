@@ -75,20 +75,26 @@ static bool open_classic(venue *self, const atdb_buffers *buffers)
                self->classic, atdb_buffers_for_verifying(buffers).workspace, WORKSPACE_BYTES);
 }
 
-/* The fastest of the heuristic's first `count`. */
-static atdb_status best_listed(contest *match, const venue *self, size_t workspace_bytes,
-                               size_t count, atdb_algo *out, atdb_error *err)
+static atdb_status suggest(contest *match, const venue *self, size_t workspace_bytes,
+                           atdb_algo *out, size_t *count, atdb_error *err)
 {
     const atdb_gemm *gemm = &match->problem->gemm;
     const uint32_t alignments[] = {gemm->align_a, gemm->align_b, gemm->align_c, gemm->align_d};
     const atdb_launch_buffers run = atdb_buffers_for_timing(&match->workload.buffers);
     atdb_matmul_call call;
+    ATDB_TRY(bind(self, &run, &call, err));
+    return atdb_algo_suggest(&call, alignments, workspace_bytes, atdb_algo_schemes(0), out, count,
+                             err);
+}
+
+/* The fastest of the heuristic's first `count`. */
+static atdb_status best_listed(contest *match, const venue *self, size_t workspace_bytes,
+                               size_t count, atdb_algo *out, atdb_error *err)
+{
     atdb_algo list[ATDB_MAX_HEURISTICS];
     runner listed[ATDB_MAX_HEURISTICS];
     size_t best = 0;
-    ATDB_TRY(bind(self, &run, &call, err));
-    ATDB_TRY(atdb_algo_suggest(&call, alignments, workspace_bytes, atdb_algo_schemes(0), list,
-                               &count, err));
+    ATDB_TRY(suggest(match, self, workspace_bytes, list, &count, err));
     for (size_t i = 0; i < count; i++)
         listed[i] = (runner){run_algo, &list[i].algo};
     ATDB_TRY(contest_fastest(match, listed, count, &best, err));
@@ -119,7 +125,7 @@ static atdb_status hold(contest *match, venue *self, atdb_error *err)
 
     atdb_algo first;
     atdb_algo best;
-    ATDB_TRY(best_listed(match, self, WORKSPACE_BYTES, 1, &first, err));
+    ATDB_TRY(suggest(match, self, WORKSPACE_BYTES, &first, &(size_t){1}, err));
     ATDB_TRY(best_listed(match, self, WORKSPACE_BYTES, ATDB_MAX_HEURISTICS, &best, err));
 
     runner entries[ENTRIES] = {[FIRST_PICK] = {run_algo, &first.algo},

@@ -302,24 +302,26 @@ atdb_status atdb_private_start(atdb_path *endpoint, atdb_error *err)
     return status;
 }
 
-/* It has a second socket, where any of the user's daemons may listen. */
-bool atdb_private_is_running(void)
+static bool find_own_endpoint(atdb_path *out)
 {
     atdb_path folder;
-    atdb_path own;
     return atdb_private_folder(false, &folder, NULL) == ATDB_OK &&
-           own_endpoint(&folder, &own, NULL) == ATDB_OK &&
-           atdb_socket_listener(&own, &(struct ucred){0});
+           own_endpoint(&folder, out, NULL) == ATDB_OK;
 }
 
+bool atdb_private_is_running(void)
+{
+    atdb_path own;
+    return find_own_endpoint(&own) && atdb_socket_listener(&own, &(struct ucred){0});
+}
+
+/* It has a second socket, where any of the user's daemons may listen. */
 bool atdb_private_is_at(const atdb_path *endpoint)
 {
-    atdb_path folder;
     atdb_path own;
     struct ucred there;
     struct ucred private;
-    if (atdb_private_folder(false, &folder, NULL) != ATDB_OK ||
-        own_endpoint(&folder, &own, NULL) != ATDB_OK)
+    if (!find_own_endpoint(&own))
         return false;
     return strcmp(own.text, endpoint->text) == 0 ||
            (strncmp(endpoint->text, UNIX_SCHEME, strlen(UNIX_SCHEME)) == 0 &&

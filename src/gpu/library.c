@@ -114,7 +114,7 @@ static atdb_status open_locked(atdb_library_id id, atdb_error *err)
     char path[PATH_MAX];
     if (loader.handles[id])
         return ATDB_OK;
-    if (loader.set && find_file(library, loader.set, path)) {
+    if (find_file(library, loader.set, path)) {
         if (id == ATDB_LIB_CUDNN) /* which would otherwise open the system's */
             open_locked(ATDB_LIB_NVRTC, NULL);
         if (id == ATDB_LIB_CUDNN || id == ATDB_LIB_CUBLAS)

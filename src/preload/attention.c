@@ -163,6 +163,7 @@ static bool was_free_at_first(const shape *s, bool is_free)
                : held == FREE;
 }
 
+/* Unlike a GEMM, a shape that was free is so again once PyTorch's flags are off again. */
 static bool may_choose(const shape *s)
 {
     const bool is_bound = job_has_chosen() || atdb_torch_is_deterministic_now() ||

@@ -68,17 +68,23 @@ static atdb_call_outcome look_up_singly(const atdb_question *question, atdb_ipc_
                                 : atdb_fell_back((atdb_call_outcome){0}, ATDB_FALLBACK_TOO_MANY);
 }
 
+/* False if the piece shows none, or the size's own result has given some. `piece` may be NULL. */
+static bool take_wrong_picks(const atdb_piece *piece, atdb_ipc_reply *reply)
+{
+    if (!piece || atdb_wrong_picks_are_empty(&piece->wrong) ||
+        !atdb_wrong_picks_are_empty(&reply->wrong))
+        return false;
+    reply->wrong = piece->wrong;
+    return true;
+}
+
 /* A job that keeps the library's picks takes from a range only what it shows to be wrong. */
 static atdb_call_outcome look_up_wrong_picks(const atdb_question *question,
                                              const fetched_range *fetched, const atdb_piece *piece,
                                              atdb_ipc_reply *reply)
 {
     const atdb_call_outcome own = look_up_singly(question, reply);
-    if (!own.is_miss || !atdb_wrong_picks_are_empty(&reply->wrong) || !piece ||
-        atdb_wrong_picks_are_empty(&piece->wrong))
-        return own;
-    reply->wrong = piece->wrong;
-    return fetched->outcome;
+    return own.is_miss && take_wrong_picks(piece, reply) ? fetched->outcome : own;
 }
 
 atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gpu,
@@ -110,9 +116,7 @@ atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gp
     reply->has_default = piece != NULL;
     if (piece)
         reply->default_pick = piece->default_pick;
-    if (piece && !atdb_wrong_picks_are_empty(&piece->wrong) &&
-        atdb_wrong_picks_are_empty(&reply->wrong))
-        reply->wrong = piece->wrong;
+    (void)take_wrong_picks(piece, reply);
     reply->wrong.any_split =
         piece && problem->kind == ATDB_KIND_GEMM && !piece->default_pick.time_ns;
     return fetched->outcome;

@@ -276,7 +276,7 @@ bool atdb_record_is_banned(const Atdb__Record *record)
     for (size_t i = 0; record->body_case == ATDB__RECORD__BODY_RANGE && i < record->range->n_pieces;
          i++) {
         const Atdb__Result *result = record->range->pieces[i]->result;
-        /* Such a piece still keeps a job from the wrong pick. */
+        /* A piece that shows a wrong default is of use without candidates: jobs avoid that pick. */
         if (result && (result->n_candidates || atdb_result_shows_wrong_default(result)))
             return false;
         any |= result && has_ban(result);

@@ -56,7 +56,8 @@ atdb_status atdb_resolve_stored(const atdb_resolver *resolver, atdb_arena *arena
 atdb_status atdb_resolve(const atdb_resolver *resolver, atdb_arena *arena, const atdb_key *key,
                          atdb_record *out, atdb_error *err);
 
-/* The device's ranges for exactly those versions, and their number. */
+/* The device's ranges for exactly those versions, and their number. `*wrong_count` is as
+ * atdb_range_find() takes it. */
 size_t atdb_resolver_ranges(const atdb_resolver *resolver, atdb_versions versions,
                             const atdb_problem **out, size_t *wrong_count);
 

@@ -70,7 +70,7 @@ static uint64_t find_or_add(member m, bool is_leader)
     members = larger;
     m.rank = rank_of(m.process);
     m.launch_ms = m.rank >= 0 ? launch_of_rank(&m) : launch_of_siblings(&m);
-    if (is_leader && m.rank < 0) /* a shell becomes its script's last command */
+    if (is_leader && m.rank < 0) /* a shell may have exec'd it long after the process began */
         m.launch_ms = atdb_boot_ms();
     members[count++] = m;
     return m.launch_ms;

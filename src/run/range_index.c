@@ -93,7 +93,7 @@ static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of)
     const bool has_daemon = !run->options.map_path && fetch(run, arena, of, &in_daemon) == ATDB_OK;
     const bool has_map =
         atdb_frozen_index_ranges(&run->map, of->device.text, &in_map, NULL) == ATDB_OK;
-    of->is_whole = run->options.map_path ? has_map : has_daemon;
+    of->was_answered = run->options.map_path ? has_map : has_daemon;
     return lay_out(has_daemon ? in_daemon : &none, has_map ? in_map.index : &none);
 }
 

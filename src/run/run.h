@@ -41,7 +41,7 @@ struct atdb_range_indexes {
     atdb_identifier device;
     atdb_versions versions;
     uint64_t fetched_ms;
-    bool is_whole;     /* the daemon answered */
+    bool was_answered; /* by the daemon or the map; if not, `ranges` may lack bans */
     atdb_bytes ranges; /* an atdb_ipc_ranges, or empty */
 };
 

@@ -145,7 +145,7 @@ static void keep_rejections(atdb_contest *contest, const atdb_trials *trials,
     }
 }
 
-/* Once the heat's rejections say at which size they were. */
+/* After keep_rejections(), which adds the size to each rejection's detail. */
 static void note_if_pick_is_wrong(atdb_contest *contest, const heat *h)
 {
     const Atdb__Rejection *rejection =
