@@ -5,6 +5,7 @@
 #include "record/artifact.h"
 #include "record/ban.h"
 #include "record/phrase.h"
+#include "record/wrong_defaults.h"
 
 #include <math.h>
 #include <string.h>
@@ -139,6 +140,10 @@ static uint64_t measured_ms(const Atdb__Record *record)
 
 bool atdb_record_supersedes(const atdb_record *arriving, const atdb_record *held)
 {
+    const bool warns = atdb_default_is_wrong(arriving->message);
+    if (warns != atdb_default_is_wrong(held->message) && atdb_record_is_live(arriving->message) &&
+        atdb_record_is_live(held->message))
+        return warns;
     if (arriving->message->generation != held->message->generation)
         return arriving->message->generation > held->message->generation;
     if (measured_ms(arriving->message) != measured_ms(held->message))

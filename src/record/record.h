@@ -37,9 +37,9 @@ atdb_status atdb_record_parse(atdb_arena *arena, atdb_bytes bytes, atdb_record *
                               atdb_error *err);
 
 /* The merge rule, for two records of one device and key: whether `arriving` replaces `held`.
- * The highest generation wins, then the earliest measurement, then the lowest digest. That is a
- * total order, so neither the order of arrival nor repetition matters. Reads only the records'
- * `message` and `bytes`. */
+ * A result that shows a wrong default beats one that does not. Otherwise the highest generation
+ * wins, then the earliest measurement, then the lowest digest. Reads only the records' `message`
+ * and `bytes`. */
 bool atdb_record_supersedes(const atdb_record *arriving, const atdb_record *held);
 
 /* Fills in the answer's miss, candidates and default time. The answer borrows from `record`. */

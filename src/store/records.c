@@ -1,6 +1,7 @@
 #include "store/records.h"
 
 #include "problem/problem.h"
+#include "protobuf/message.h"
 #include "protobuf/wire.h"
 #include "store/artifacts.h"
 #include "store/internal.h"
@@ -105,6 +106,21 @@ atdb_status atdb_store_walk(atdb_txn *txn, atdb_walk_scope range, atdb_entry_vis
                           &(entry_walk){visit, context}, err);
 }
 
+/* A finding of a wrong default wins over later generations. It takes on theirs, so that a key's
+ * generation never falls, and deleting the finding also deletes what it beat. */
+static atdb_status raise_winner(atdb_arena *scratch, const Atdb__Record *winner,
+                                const Atdb__Record *loser, atdb_record *out, atdb_error *err)
+{
+    if (winner->generation >= loser->generation)
+        return ATDB_OK;
+    Atdb__Record *raised = atdb_message_new(scratch, &atdb__record__descriptor);
+    if (!raised)
+        return atdb_fail_nomem(err);
+    *raised = *winner;
+    raised->generation = loser->generation;
+    return atdb_record_seal(scratch, raised, out, err);
+}
+
 atdb_status atdb_store_check_merge(atdb_txn *txn, atdb_arena *scratch, const atdb_record *record,
                                    atdb_merge_check *out, atdb_error *err)
 {
@@ -117,6 +133,9 @@ atdb_status atdb_store_check_merge(atdb_txn *txn, atdb_arena *scratch, const atd
         out->was_live = atdb_record_is_live(held.message);
         out->live_bytes = out->was_live ? held.bytes.size : 0;
         out->opposes = out->was_live != atdb_record_is_live(record->message);
+        const bool keeps = out->outcome == ATDB_KEPT;
+        ATDB_TRY(raise_winner(scratch, keeps ? held.message : record->message,
+                              keeps ? record->message : held.message, &out->raised, err));
     } else if (status == ATDB_MISS || status == ATDB_ERR_DAMAGED) {
         out->outcome = status == ATDB_MISS ? ATDB_ADDED : ATDB_REPLACED;
         /* Assume that a damaged record was live, except for rules: rules.c must never see too low a
@@ -131,7 +150,9 @@ atdb_status atdb_store_check_merge(atdb_txn *txn, atdb_arena *scratch, const atd
 atdb_status atdb_store_apply_merge(atdb_txn *txn, const atdb_record *record,
                                    atdb_merge_check judged, atdb_error *err)
 {
-    if (judged.outcome == ATDB_KEPT)
+    if (judged.raised.message)
+        record = &judged.raised;
+    else if (judged.outcome == ATDB_KEPT)
         return ATDB_OK;
     ATDB_TRY(atdb_store_run_write_hook(txn, record, err));
     atdb_row_key room;
@@ -141,7 +162,7 @@ atdb_status atdb_store_apply_merge(atdb_txn *txn, const atdb_record *record,
     if (atdb_rule_set_holds(record->key.kind))
         ATDB_TRY(atdb_rules_renew(txn, record->bytes, err));
     ATDB_TRY(atdb_store_note_writer(txn, record, err));
-    ATDB_TRY(atdb_store_note_wrong_default(txn, record, judged.outcome == ATDB_REPLACED, err));
+    ATDB_TRY(atdb_store_note_wrong_default(txn, record, judged.outcome != ATDB_ADDED, err));
     ATDB_TRY(atdb_cap_note(txn, record, judged.live_bytes, err));
     int change = atdb_record_is_live(record->message) - judged.was_live;
     return change ? atdb_record_counts_adjust(txn, record, change, err) : ATDB_OK;

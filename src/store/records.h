@@ -67,8 +67,9 @@ atdb_status atdb_store_merge(atdb_txn *txn, atdb_arena *scratch, const atdb_reco
 typedef struct atdb_merge_check {
     atdb_merged outcome;
     bool was_live;
-    size_t live_bytes; /* of the held record, if it is live and sound */
-    bool opposes;      /* of the held record and the arriving one, exactly one is a deletion */
+    size_t live_bytes;  /* of the held record, if it is live and sound */
+    bool opposes;       /* of the held record and the arriving one, exactly one is a deletion */
+    atdb_record raised; /* the winner, if it must take on the loser's higher generation */
 } atdb_merge_check;
 
 /* The two halves of atdb_store_merge(), with no write between them. A snapshot will serve for the

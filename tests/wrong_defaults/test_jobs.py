@@ -5,7 +5,7 @@ import re
 
 import pytest
 from containers import ATDB, JOB, listed
-from faulty import CLASSIC, CONV, DETERMINISTIC, ENGINE, GEMM, LINEAR, SPLITS, Site
+from faulty import CLASSIC, CONV, DETERMINISTIC, ENGINE, FLAGS, GEMM, LINEAR, SPLITS, Site
 
 CASES = [(SPLITS, GEMM), (SPLITS, LINEAR), (CLASSIC, GEMM), (ENGINE, CONV)]
 CASES += [(CLASSIC, GEMM + " workspace=-1"), (SPLITS, GEMM + " batch=2 type=fp16")]
@@ -232,6 +232,30 @@ def test_it_travels_in_a_map_and_goes_with_its_record(host):
     assert "WRONG DEFAULT" in other.atdb("explain", problem["hash"]).out
     other.atdb("delete", problem["hash"])
     assert other.wrong() == [] and "atdb_wrong_defaults 0\n" in other.get("/metrics")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("tunings", [1, 3])
+def test_a_result_that_lacks_the_finding_does_not_replace_it(host, tunings, order):
+    unaware, aware, site = Site(host, {}), Site(host, CLASSIC), Site(host, CLASSIC)
+    aware.run(GEMM, status=1)
+    unaware.run(GEMM)
+    unaware.atdb("tune", "--misses")
+    for _ in range(tunings - 1):
+        unaware.atdb("tune", "--again", *FLAGS, "--k", 200)
+    [lacking] = listed(unaware.daemon)
+    assert int(lacking.get("generation", 0)) == tunings - 1
+    aware.atdb("tune", "--misses")
+    maps = [host.new_folder() / "all.atdb" for _ in range(2)]
+    unaware.atdb("export", maps[0])
+    aware.atdb("export", maps[1])
+    for path in maps[::order]:
+        site.atdb("import", path)
+    assert site.run(GEMM, **DETERMINISTIC).summary["wrong_defaults"] == 1
+    [problem] = site.wrong()
+    site.atdb("delete", problem["hash"])
+    site.atdb("import", maps[0])
+    assert not listed(site.daemon)
 
 
 def test_recording_again_drops_a_ban_that_was_lifted(host):
