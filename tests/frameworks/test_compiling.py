@@ -57,7 +57,7 @@ def test_an_edit_of_a_custom_operator_takes_effect_in_a_new_container(job):
 def test_a_job_that_extends_inductor_neither_gives_nor_takes_graphs(job):
     assert job("extending_job.py", "pattern", noted=True).result == [7, 1]
     assert job("extending_job.py", "none").result == [1.14, 1]
-    for way in ("pattern", "lowering", "decomposition"):
+    for way in ("pattern", "lowering", "decomposition", "patch"):
         assert job("extending_job.py", way, noted=True).result == [7, 1]
     assert job("extending_job.py", "none").result == [1.14, 0]
 

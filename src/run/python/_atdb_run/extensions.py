@@ -1,4 +1,4 @@
-"""Whether the job has added its own lowerings, decompositions or patterns to Inductor.
+"""Whether the job has patched Inductor, or added its own lowerings, decompositions or patterns.
 
 No cache key covers them, so such a job must neither give its graphs to others nor take theirs.
 """
@@ -8,7 +8,8 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from types import FrameType
+from collections.abc import Iterator
+from types import FrameType, FunctionType
 from typing import Any
 
 TABLES = {
@@ -16,12 +17,20 @@ TABLES = {
     "torch._inductor.decomposition": "decompositions",
 }
 
+COMPILER_PACKAGES = ("torch._inductor", "torch._functorch", "torch._decomp")
+
+# What those import code from, or we patch them with.
+THEIR_IMPORTS = {"torch", "functorch", "torchgen", "triton", "sympy", "numpy", "networkx", "jinja2"}
+THEIR_IMPORTS |= {"filelock", "typing_extensions", "tqdm", "tabulate", "optree", "_atdb_run"}
+CODE_TYPES = (FunctionType, type, functools.partial, staticmethod, classmethod, property)
+
 pattern_authors: set[str] = set()  # the modules that have registered one
 
 
 def is_foreign(module_name: str) -> bool:
     package = module_name.partition(".")[0]
-    return package != "torch" and package not in sys.stdlib_module_names
+    is_generated = package.startswith("namedtuple_")
+    return not (package in THEIR_IMPORTS or package in sys.stdlib_module_names or is_generated)
 
 
 def module_of(function: Any) -> str:
@@ -44,12 +53,37 @@ def watch_patterns(pattern_matcher: Any) -> None:
     pattern_matcher.PatternEntry.register = register
 
 
+def writer_of(code: Any) -> str:
+    """The module that the code is written in, whatever name `functools.wraps` has given it."""
+    if isinstance(code, FunctionType):
+        return str(code.__globals__.get("__name__", "torch"))
+    if isinstance(code, type):
+        return str(code.__module__)
+    inner = (getattr(code, name, None) for name in ("func", "__func__", "fget"))
+    return next(map(writer_of, filter(callable, inner)), "torch")
+
+
+def code_in(namespace: Any) -> list[Any]:
+    return [each for each in list(vars(namespace).values()) if issubclass(type(each), CODE_TYPES)]
+
+
+def compiler_code() -> Iterator[Any]:
+    """The functions and classes of the compiler's loaded modules, and those classes' methods."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(COMPILER_PACKAGES) and module:
+            for code in code_in(module):
+                yield code
+                if isinstance(code, type) and code.__module__ == name:
+                    yield from code_in(code)
+
+
 def find_author() -> str | None:
-    """The name of a module that has added any."""
+    """The name of a module that has done any of that."""
     functions = [
         function
         for module, table in TABLES.items()
         if module in sys.modules
         for function in getattr(sys.modules[module], table).values()
     ]
-    return next(filter(is_foreign, (*pattern_authors, *map(module_of, functions))), None)
+    authors = {*pattern_authors, *map(module_of, functions), *map(writer_of, compiler_code())}
+    return min(filter(is_foreign, authors), default=None)
