@@ -56,9 +56,9 @@ def _gemm_layouts(gemm: Gemm) -> dict[str, int]:
     return made
 
 
-def _gemm_alignments(gemm: Gemm) -> dict[str, int]:
+def _gemm_alignments(gemm: Gemm, out_of_place: bool) -> dict[str, int]:
     given = {f"align_{x}": getattr(gemm, f"align_{x}") for x in ("a", "b", "c", "d", "bias")}
-    if not gemm.out_of_place:  # one buffer, so naming either names both
+    if not out_of_place:  # one buffer, so naming either names both
         given.update(align_c=gemm.align_c or gemm.align_d, align_d=gemm.align_d or gemm.align_c)
     unused = {"align_bias"} if gemm.epilogue in ("none", "relu", "gelu") else set()
     return {
@@ -76,6 +76,7 @@ def _c_type(given: DataType | None, output: str) -> str | None:
 
 def _gemm_defaults(gemm: Gemm) -> dict[str, Any]:
     output = gemm.d_type or gemm.c_type or USUAL_OUTPUT.get(gemm.a_type, gemm.a_type)
+    out_of_place = gemm.out_of_place or output.startswith("fp8")
     return {
         "b_type": gemm.b_type or gemm.a_type,
         "c_type": _c_type(gemm.c_type, output),
@@ -84,8 +85,9 @@ def _gemm_defaults(gemm: Gemm) -> dict[str, Any]:
         "compute": _compute(gemm.compute, gemm.a_type),
         "batch": gemm.batch or 1,
         "beta_nonzero": gemm.beta_nonzero or gemm.device_scalars,
+        "out_of_place": out_of_place,
         **_gemm_layouts(gemm),
-        **_gemm_alignments(gemm),
+        **_gemm_alignments(gemm, out_of_place),
     }
 
 

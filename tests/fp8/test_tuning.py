@@ -41,7 +41,7 @@ def algorithms(host, atdb, step):
         "a_by=1x128 b_by=1x128",
         "fp8_out=1 type=fp16",
         "fp8_out=1 bias=1 c=null",
-        "fp8_out=1 type=fp16 bias=1 c=d",
+        "fp8_out=1 type=fp16 bias=1",
     ],
 )
 def test_a_jobs_miss_is_checked_tuned_and_then_steered(host, options):

@@ -3,6 +3,7 @@
 #include "problem/problem.h"
 #include "record/ranges.h"
 #include "record/record.h"
+#include "record/wrong_defaults.h"
 #include "tests/support/check.h"
 #include "tuner/range/range.h"
 #include "tuner/verify/verify.h"
@@ -185,6 +186,10 @@ size_t test_tune_all(const char *text, uint32_t budget_ms)
         if (!pick || !pick->time_ns || record.result->n_wrong_defaults ||
             !atdb_record_winner(&record)) {
             print_message("%s: the library's pick did not pass\n", problem);
+            if (record.result->n_wrong_defaults)
+                print_message("  %s\n", atdb_phrase_wrong_default(&record).text);
+            else if (record.result->n_rejected)
+                print_message("  %s\n", record.result->rejected[0]->detail);
             unserved++;
         }
         atdb_arena_reset(&arena);

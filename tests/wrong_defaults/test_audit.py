@@ -68,6 +68,13 @@ def test_it_corrects_a_result_that_did_not_know_of_the_fault(host):
     assert site.run(GEMM).summary["wrong_defaults"] == 1
 
 
+@pytest.mark.parametrize("shared", ["--stride-a", "--stride-b"])
+def test_classic_cublas_is_checked_where_a_batch_shares_an_operand(host, shared):
+    words = (ATDB, "audit", *FLAGS, "--k", 200, "--batch", 2, shared, 0)
+    assert "0 wrong" in host.call(*words).out
+    assert "1 wrong" in host.call(*words, status=1, **CLASSIC).out
+
+
 def test_it_needs_no_daemon_to_be_running(host):
     assert "1 wrong" in host.call(ATDB, "audit", *FLAGS, "--k", 200, status=1, **SPLITS).out
 

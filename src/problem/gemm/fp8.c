@@ -44,6 +44,7 @@ static atdb_status normalise_output(atdb_gemm *gemm, atdb_error *err)
         gemm->c_type = 0;
         return ATDB_OK;
     }
+    gemm->out_of_place = 1; /* C has another type, so cuBLASLt refuses it in D's buffer */
     if (!gemm->c_type)
         gemm->c_type = ATDB_BF16;
     if (gemm->c_type != ATDB_FP16 && gemm->c_type != ATDB_BF16)

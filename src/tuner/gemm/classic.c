@@ -49,7 +49,8 @@ static cublasStatus_t multiply(cublasHandle_t handle, const atdb_gemm *g, const 
                                         o->beta, o->d, d, (int)g->ldd, compute, algo);
     return atdb_cublas.cublasGemmStridedBatchedEx(
         handle, trans_a, trans_b, (int)g->m, (int)g->n, (int)g->k, o->alpha, o->a, a, (int)g->lda,
-        g->stride_a, o->b, b, (int)g->ldb, g->stride_b, o->beta, o->d, d, (int)g->ldd, g->stride_d,
+        atdb_gemm_matrix(g, ATDB_A).stride, o->b, b, (int)g->ldb,
+        atdb_gemm_matrix(g, ATDB_B).stride, o->beta, o->d, d, (int)g->ldd, g->stride_d,
         (int)g->batch, compute, algo);
 }
 

@@ -276,6 +276,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
         read_call(handle, operation, a_layout, b_layout, c_layout, d_layout, &product);
     if (status || !a || !b || !d)
         return status ? status : CUBLAS_STATUS_INVALID_VALUE;
+    if (c == d && product.matrices[LT_C].type != product.matrices[LT_D].type)
+        return CUBLAS_STATUS_INVALID_VALUE;
     for (int operand = LT_A; operand < LT_OPERANDS; operand++) {
         product.matrices[operand].data = (void *)pointers[operand];
         align(&product, operand, (uintptr_t)pointers[operand]);
