@@ -58,6 +58,7 @@ static const struct meaning {
     {"validators", TEXT, .description = "Of the PyTorch job that is to read a TunableOp file."},
     {"workspace", NUMBER, .description = "The most bytes of workspace that a winner may need."},
     {"singly", SWITCH, .description = "Each size by itself, with those that are only checked."},
+    {"all_results", SWITCH, .description = "Also list the tuned problems outside any range."},
     {"dry_run", SWITCH, .description = "Say what would change, and change nothing."},
     {"trust_plans", SWITCH, .description = "Also take compiled plans, which hold GPU code."},
     {"restore", SWITCH, .description = "Bring deleted records back. This needs the right to delete."},

@@ -23,7 +23,7 @@ const atdb_route atdb_routes[] = {
     {"GET", "/v1/devices/{id}/results/{hash}", atdb_handle_result, ATDB_MAY_READ, ATDB_INLINE,
      ATDB_NO_BODY, {NULL}, "getRecord", "One record", GIVES(listed_record)},
     {"GET", "/v1/devices/{id}/ranges", atdb_handle_ranges, ATDB_MAY_READ, ATDB_POOL_LOOKUP,
-     ATDB_NO_BODY, {"cublaslt", "cudnn", "cuda_major"},
+     ATDB_NO_BODY, {"cublaslt", "cudnn", "cuda_major", "all_results"},
      "listRanges", "The sizes that ranges answer for, with one library set", GIVES(range_index)},
     {"POST", "/v1/artifacts/find", atdb_handle_find_artifact, ATDB_MAY_READ, ATDB_INLINE,
      ATDB_MESSAGE_BODY, {NULL}, "findArtifact", "An entry of a compile cache, by a trusted writer",

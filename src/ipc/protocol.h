@@ -23,6 +23,7 @@
 #include "problem/problem.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 
 /* Raise the first term with any change that leaves the sizes alone. */
 #define ATDB_IPC_VERSION                                                                           \
@@ -97,27 +98,34 @@ typedef struct atdb_ipc_attention_counts {
  * banned. */
 #define ATDB_CHOSE_NEXT_PICK (UINT32_C(1) << 31)
 
-#define ATDB_IPC_UNCHECKED_SIZES 8192 /* in one run */
+#define ATDB_IPC_NOTED_PROBLEMS 16384 /* in one run */
 
-/* A size at which a range left the job to the library's own pick. Nobody may have checked that. */
-typedef struct atdb_ipc_unchecked_size {
-    atomic_uint_least32_t range_slot_after; /* 0 until the rest is written */
+/* A problem that the job left to the library's own pick without asking: a range did, or the index
+ * shows that it has no result. */
+typedef struct atdb_ipc_noted_problem {
+    /* Of an earlier key for the same device and libraries. 0 until the rest is written. */
+    atomic_uint_least32_t earlier_slot_after;
+    uint32_t keeps_default; /* as in atdb_ipc_request */
     atdb_default_call call;
     atdb_problem problem;
-} atdb_ipc_unchecked_size;
+} atdb_ipc_noted_problem;
+
+/* The keys' slots, and then one for each noted problem, which the helper empties into its key's. */
+#define ATDB_IPC_COUNTED (ATDB_IPC_SLOTS + ATDB_IPC_NOTED_PROBLEMS)
 
 /* Shared by all of a job's processes, which only add to it; so counts outlive a killed job. */
 typedef struct atdb_ipc_counters {
     atomic_uint_least64_t fallbacks[ATDB_FALLBACKS];   /* calls */
     atomic_uint_least64_t left_stock[ATDB_GUARANTEES]; /* calls, to keep that guarantee */
-    atomic_uint_least64_t calls[ATDB_IPC_SLOTS];       /* launches, by slot */
-    atomic_uint_least32_t chosen[ATDB_IPC_SLOTS]; /* bit i: the reply's candidate i was taken up */
+    atomic_uint_least64_t calls[ATDB_IPC_COUNTED];     /* launches, by slot */
+    atomic_uint_least32_t
+        chosen[ATDB_IPC_COUNTED]; /* bit i: the reply's candidate i was taken up */
     /* What it took to get a convolution or a plan ready for launch, and for how many graphs. */
-    atomic_uint_least64_t setup_ns[ATDB_IPC_SLOTS];
-    atomic_uint_least32_t setups[ATDB_IPC_SLOTS];
+    atomic_uint_least64_t setup_ns[ATDB_IPC_COUNTED];
+    atomic_uint_least32_t setups[ATDB_IPC_COUNTED];
     atdb_ipc_attention_counts attention[ATDB_IPC_ATTENTIONS];
-    atomic_uint_least64_t unchecked_count; /* may pass the limit */
-    atdb_ipc_unchecked_size unchecked[ATDB_IPC_UNCHECKED_SIZES];
+    atomic_uint_least64_t noted_count; /* may pass the limit */
+    atdb_ipc_noted_problem noted[ATDB_IPC_NOTED_PROBLEMS];
 } atdb_ipc_counters;
 
 typedef struct atdb_ipc_welcome {
@@ -190,6 +198,7 @@ typedef struct atdb_ipc_request {
     atdb_problem problem;   /* normalised */
     atdb_default_call call; /* how a GEMM would run without us */
     uint32_t keeps_default; /* for a guarantee, the job takes no result unless that is wrong */
+    uint32_t all_results;   /* the index is to list those outside its ranges too */
     atdb_engine_config engine;
     atdb_attention attention;
     atdb_ipc_artifact artifact;
@@ -207,6 +216,15 @@ typedef struct atdb_ipc_ranges {
 static inline atdb_banned_config *atdb_ipc_bans_of(const atdb_ipc_ranges *ranges)
 {
     return (atdb_banned_config *)(ranges->items + ranges->range_count + ranges->exact_count);
+}
+
+/* Of the problems that the index was asked to cover. */
+static inline bool atdb_ipc_may_have_result(const atdb_ipc_ranges *ranges,
+                                            const atdb_problem *problem)
+{
+    return ranges->exact_is_partial ||
+           bsearch(problem, ranges->items + ranges->range_count, ranges->exact_count,
+                   sizeof *problem, atdb_problem_compare);
 }
 
 /* The helper gives every process the same reply for a key, from the start of a run to its end.

@@ -1,5 +1,5 @@
 #include "preload/ranges.h"
-#include "preload/memo.h"
+#include "preload/lookups.h"
 
 #include <stdlib.h>
 
@@ -26,7 +26,7 @@ static range_index *index_for(uint32_t gpu, atdb_kind kind)
     if (held)
         return held;
 
-    atdb_ipc_ranges *all = atdb_session_get_ranges(kind);
+    atdb_ipc_ranges *all = atdb_session_get_ranges(kind, false);
     range_index *made =
         calloc(1, sizeof *made + (all ? all->range_count : 0) * sizeof *made->fetched);
     if (made) {
@@ -54,20 +54,6 @@ static const fetched_range *fetch(range_index *index, const atdb_problem *range,
     return held;
 }
 
-static bool may_have_own_result(const atdb_ipc_ranges *all, const atdb_problem *problem)
-{
-    return all->exact_is_partial ||
-           bsearch(problem, all->items + all->range_count, all->exact_count, sizeof *problem,
-                   atdb_problem_compare);
-}
-
-/* An answer that could not be remembered would be asked for at every call. */
-static atdb_call_outcome look_up_singly(const atdb_question *question, atdb_ipc_reply *reply)
-{
-    return atdb_memo_has_room() ? atdb_session_look_up(question, reply)
-                                : atdb_fell_back((atdb_call_outcome){0}, ATDB_FALLBACK_TOO_MANY);
-}
-
 /* False if the piece shows none, or the size's own result has given some. `piece` may be NULL. */
 static bool take_wrong_picks(const atdb_piece *piece, atdb_ipc_reply *reply)
 {
@@ -79,11 +65,11 @@ static bool take_wrong_picks(const atdb_piece *piece, atdb_ipc_reply *reply)
 }
 
 /* A job that keeps the library's picks takes from a range only what it shows to be wrong. */
-static atdb_call_outcome look_up_wrong_picks(const atdb_question *question,
+static atdb_call_outcome look_up_wrong_picks(const atdb_question *question, uint32_t gpu,
                                              const fetched_range *fetched, const atdb_piece *piece,
                                              atdb_ipc_reply *reply)
 {
-    const atdb_call_outcome own = look_up_singly(question, reply);
+    const atdb_call_outcome own = atdb_look_up_singly(question, gpu, reply);
     return own.is_miss && take_wrong_picks(piece, reply) ? fetched->outcome : own;
 }
 
@@ -98,15 +84,15 @@ atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gp
         all ? atdb_range_find(all->items, all->range_count, all->wrong_count, problem) : NULL;
     /* What is wrong at one length of a sum says nothing of another. */
     if (!range || (question->keeps_default && atdb_range_summed_axes(range)))
-        return look_up_singly(question, reply);
+        return atdb_look_up_singly(question, gpu, reply);
     const fetched_range *fetched = fetch(index, range, question->keeps_default);
     if (!fetched || !fetched->table)
-        return look_up_singly(question, reply);
+        return atdb_look_up_singly(question, gpu, reply);
     const atdb_piece *piece = atdb_piece_find(fetched->table, range, problem);
     if (question->keeps_default)
-        return look_up_wrong_picks(question, fetched, piece, reply);
-    if (may_have_own_result(all, problem)) {
-        const atdb_call_outcome own = look_up_singly(question, reply);
+        return look_up_wrong_picks(question, gpu, fetched, piece, reply);
+    if (atdb_ipc_may_have_result(all, problem)) {
+        const atdb_call_outcome own = atdb_look_up_singly(question, gpu, reply);
         if (own.is_miss ? reply->miss == ATDB_MISS_UNSUPPORTED : !own.is_fallback)
             return own;
     }

@@ -67,16 +67,38 @@ void atdb_session_note_chosen(atdb_call_outcome outcome, uint32_t chosen)
         counters->chosen[outcome.slot] |= chosen;
 }
 
-void atdb_session_note_unchecked(atdb_call_outcome of_range, const atdb_question *question)
+/* Gives its place, unless the run has noted `most` already. */
+static bool note_problem(uint32_t earlier_slot, const atdb_question *question, uint64_t most,
+                         uint32_t *place)
 {
     atdb_ipc_counters *counters = atdb_connection_counters();
-    const uint64_t at = counters ? counters->unchecked_count++ : UINT64_MAX;
-    if (at >= ATDB_IPC_UNCHECKED_SIZES)
-        return;
-    atdb_ipc_unchecked_size *size = &counters->unchecked[at];
-    size->call = question->call;
-    size->problem = *question->problem;
-    size->range_slot_after = of_range.slot + 1;
+    const uint64_t at = counters && counters->noted_count < most ? counters->noted_count++ : most;
+    if (at >= most)
+        return false;
+    atdb_ipc_noted_problem *noted = &counters->noted[at];
+    noted->keeps_default = question->keeps_default;
+    noted->call = question->call;
+    noted->problem = *question->problem;
+    noted->earlier_slot_after = earlier_slot + 1;
+    *place = (uint32_t)at;
+    return true;
+}
+
+void atdb_session_note_unchecked(atdb_call_outcome of_range, const atdb_question *question)
+{
+    const atdb_question to_check = {question->problem, question->call, .keeps_default = true};
+    (void)note_problem(of_range.slot, &to_check, ATDB_IPC_NOTED_PROBLEMS, &(uint32_t){0});
+}
+
+/* A miss can be asked about instead, so misses leave half of the room to the ranges' sizes. */
+bool atdb_session_note_miss(uint32_t earlier_slot, const atdb_question *question,
+                            atdb_call_outcome *out)
+{
+    uint32_t place = 0;
+    if (!note_problem(earlier_slot, question, ATDB_IPC_NOTED_PROBLEMS / 2, &place))
+        return false;
+    *out = (atdb_call_outcome){.has_slot = true, .is_miss = true, .slot = ATDB_IPC_SLOTS + place};
+    return true;
 }
 
 static void add_folder(atdb_library_id id, char *list, size_t size)
@@ -158,10 +180,10 @@ static void *ask_for_payload(atdb_helper_call *turn, atdb_kind kind, atdb_call_o
     return payload;
 }
 
-atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind)
+atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind, bool all_results)
 {
-    return ask_for_payload(&(atdb_helper_call){.request = {.verb = ATDB_IPC_GET_RANGES}}, kind,
-                           &(atdb_call_outcome){0});
+    atdb_helper_call turn = {.request = {.verb = ATDB_IPC_GET_RANGES, .all_results = all_results}};
+    return ask_for_payload(&turn, kind, &(atdb_call_outcome){0});
 }
 
 atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, bool keeps_default,

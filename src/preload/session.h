@@ -46,8 +46,13 @@ atdb_call_outcome atdb_session_look_up(const atdb_question *question, atdb_ipc_r
 /* For a size that its range leaves to the library's pick: has that checked, with no round trip. */
 void atdb_session_note_unchecked(atdb_call_outcome of_range, const atdb_question *question);
 
+/* For a problem that is known to have no result: reports it, with no round trip. `earlier_slot` is
+ * that of a key for the same GPU and libraries. False if it must be looked up after all. */
+bool atdb_session_note_miss(uint32_t earlier_slot, const atdb_question *question,
+                            atdb_call_outcome *out);
+
 /* For these, `*out` is NULL unless there is one, and then the caller's to free. */
-atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind);
+atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind, bool all_results);
 atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, bool keeps_default,
                                           atdb_piece_table **out);
 atdb_call_outcome atdb_session_get_attention(const atdb_attention *attention,

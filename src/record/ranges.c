@@ -125,7 +125,7 @@ atdb_status atdb_range_index_offer(atdb_range_indexer *indexer, const Atdb__Reco
     if (record->body_case != ATDB__RECORD__BODY_RESULT ||
         memcmp(&versions, &indexer->versions, sizeof versions) != 0 ||
         atdb_problem_decode(record->key->problem, &problem, NULL) != ATDB_OK ||
-        !atdb_range_find(indexer->ranges, indexer->count, 0, &problem))
+        !(indexer->all_results || atdb_range_find(indexer->ranges, indexer->count, 0, &problem)))
         return ATDB_OK;
     if (index->n_exact == ATDB_MAX_INDEXED)
         index->exact_is_partial = true;

@@ -26,8 +26,8 @@ atdb_status atdb_range_answer_for(atdb_arena *arena, const Atdb__Record *record,
 /* "n from 410 to 1024", or "h*w from 100 to 600, misaligned". */
 atdb_phrase atdb_phrase_piece(const Atdb__Problem *range, const Atdb__Piece *piece);
 
-/* Builds the RangeIndex of one device and library set. The caller sets the arena and versions,
- * begins, and then offers each record that may be the result of a size within the ranges. */
+/* Builds the RangeIndex of one device and library set. The caller sets the arena, versions and
+ * `all_results`, begins, and then offers each record that may be the result of a single problem. */
 #define ATDB_MAX_INDEXED 16384 /* ranges, and likewise single problems */
 
 typedef struct atdb_range_indexer {
@@ -35,6 +35,7 @@ typedef struct atdb_range_indexer {
     const atdb_problem *ranges; /* of those versions */
     size_t count;
     atdb_versions versions;
+    bool all_results; /* those outside the ranges too */
     Atdb__RangeIndex *index;
 } atdb_range_indexer;
 

@@ -226,8 +226,8 @@ atdb_status atdb_frozen_index_ranges(const atdb_frozen *map, const char *device,
     const atdb_resolver resolver = atdb_frozen_resolver(map, device);
     atdb_arena scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
     atdb_status status = atdb_range_index_begin(indexer, &resolver, err);
-    for (const frozen_record *e = map->results; e && indexer->count && status == ATDB_OK;
-         e = e->next) {
+    for (const frozen_record *e = map->results;
+         e && (indexer->count || indexer->all_results) && status == ATDB_OK; e = e->next) {
         Atdb__Record *record = NULL;
         if (strcmp(e->device, device) != 0 &&
             (!resolver.alias_of || strcmp(e->device, resolver.alias_of) != 0))

@@ -58,6 +58,7 @@ static void after_job(void)
 {
     atdb_run *run = helper.run;
     atdb_error err;
+    atdb_run_take_noted_problems(run);
     atdb_run_capture_jit_cache(run, true);
     if (atdb_uploader_record(run->uploader, &err) != ATDB_OK)
         atdb_say(stderr, "atdb: the recording %s was not written: %s", run->options.record_path,

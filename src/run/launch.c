@@ -158,7 +158,8 @@ static atdb_status open_channels(atdb_run *run, atdb_error *err)
     if (lseek(run->counters_fd, 0, SEEK_END) < 0 ||
         fcntl(run->counters_fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK) != 0)
         return fail_errno(err, "sealing the counters");
-    run->counters = mmap(NULL, sizeof *run->counters, PROT_READ, MAP_SHARED, run->counters_fd, 0);
+    run->counters =
+        mmap(NULL, sizeof *run->counters, PROT_READ | PROT_WRITE, MAP_SHARED, run->counters_fd, 0);
     return run->counters == MAP_FAILED ? fail_errno(err, "mapping the counters") : ATDB_OK;
 }
 

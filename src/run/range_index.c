@@ -22,6 +22,8 @@ static atdb_status fetch(atdb_run *run, atdb_arena *arena, const indexes *of,
                               device, of->versions.cuda_major, of->versions.cublaslt));
     if (of->versions.cudnn)
         atdb_append(route.text, sizeof route.text, "&cudnn=%" PRIu32, of->versions.cudnn);
+    if (of->all_results)
+        atdb_append(route.text, sizeof route.text, "&all_results=true");
     return atdb_daemon_client_call(
         &run->daemon, arena,
         (atdb_http_request){.path = route.text, .reply_type = &atdb__range_index__descriptor}, out);
@@ -53,12 +55,13 @@ static void add_bans(const Atdb__RangeIndex *from, atdb_ipc_ranges *to)
 }
 
 /* Of the daemon's index and the map's together. */
-static atdb_bytes lay_out(const Atdb__RangeIndex *first, const Atdb__RangeIndex *second)
+static atdb_bytes lay_out(const Atdb__RangeIndex *first, const Atdb__RangeIndex *second,
+                          bool even_if_empty)
 {
     const size_t count = first->n_ranges + second->n_ranges;
     const size_t bans = first->n_bans + second->n_bans;
     atdb_ipc_ranges *ranges =
-        count || bans
+        count || bans || even_if_empty
             ? calloc(1, sizeof *ranges +
                             (count + first->n_exact + second->n_exact) * sizeof(atdb_problem) +
                             bans * sizeof(atdb_banned_config))
@@ -88,33 +91,53 @@ static atdb_bytes lay_out(const Atdb__RangeIndex *first, const Atdb__RangeIndex 
 static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of)
 {
     static const Atdb__RangeIndex none = ATDB__RANGE_INDEX__INIT;
-    atdb_range_indexer in_map = {.arena = arena, .versions = of->versions};
+    atdb_range_indexer in_map = {
+        .arena = arena, .versions = of->versions, .all_results = of->all_results};
     Atdb__RangeIndex *in_daemon = NULL;
     const bool has_daemon = !run->options.map_path && fetch(run, arena, of, &in_daemon) == ATDB_OK;
     const bool has_map =
         atdb_frozen_index_ranges(&run->map, of->device.text, &in_map, NULL) == ATDB_OK;
     of->was_answered = run->options.map_path ? has_map : has_daemon;
-    return lay_out(has_daemon ? in_daemon : &none, has_map ? in_map.index : &none);
+    if (of->all_results && !(of->was_answered && has_map))
+        return (atdb_bytes){0};
+    return lay_out(has_daemon ? in_daemon : &none, has_map ? in_map.index : &none, of->all_results);
+}
+
+static indexes *find(const atdb_run *run, uint64_t launch_ms, const atdb_ipc_request *request,
+                     bool all_results)
+{
+    indexes *held = NULL;
+    for (indexes *each = run->range_indexes; each && each->fetched_ms >= launch_ms;
+         each = each->next)
+        if (each->all_results == all_results &&
+            strcmp(each->device.text, request->device.text) == 0 &&
+            memcmp(&each->versions, &request->versions, sizeof each->versions) == 0)
+            held = each;
+    return held;
 }
 
 atdb_bytes atdb_run_range_index(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
-                                const char *device, atdb_versions versions)
+                                const atdb_ipc_request *request)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    indexes *held = NULL;
     pthread_mutex_lock(&mutex);
-    for (indexes *each = run->range_indexes; each && each->fetched_ms >= launch_ms;
-         each = each->next)
-        if (strcmp(each->device.text, device) == 0 &&
-            memcmp(&each->versions, &versions, sizeof versions) == 0)
-            held = each;
+    indexes *held = find(run, launch_ms, request, request->all_results != 0);
     if (!held && (held = calloc(1, sizeof *held))) {
-        *held = (indexes){
-            .next = run->range_indexes, .versions = versions, .fetched_ms = atdb_boot_ms()};
-        atdb_append(held->device.text, sizeof held->device.text, "%s", device);
+        *held = (indexes){.next = run->range_indexes,
+                          .device = request->device,
+                          .versions = request->versions,
+                          .fetched_ms = atdb_boot_ms(),
+                          .all_results = request->all_results != 0};
         held->ranges = gather(run, arena, held);
         run->range_indexes = held;
     }
     pthread_mutex_unlock(&mutex);
     return held ? held->ranges : (atdb_bytes){0};
+}
+
+bool atdb_run_index_lacks(const atdb_run *run, uint64_t launch_ms, const atdb_ipc_request *request)
+{
+    const indexes *held = find(run, launch_ms, request, true);
+    return held && held->ranges.size &&
+           !atdb_ipc_may_have_result((const void *)held->ranges.data, &request->problem);
 }

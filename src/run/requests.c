@@ -135,8 +135,7 @@ void atdb_run_answer(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
         return;
     atdb_sharing_catch_up(run, launch_ms);
     if (request->verb == ATDB_IPC_GET_RANGES) {
-        *plan =
-            atdb_run_range_index(run, arena, launch_ms, request->device.text, request->versions);
+        *plan = atdb_run_range_index(run, arena, launch_ms, request);
         reply->plan_bytes = (uint32_t)plan->size;
         return;
     }
@@ -151,9 +150,15 @@ void atdb_run_answer(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
         return;
     atdb_answers_note_use(&run->answers, asked, request);
     if (request->verb != ATDB_IPC_PUT_PLAN) {
-        if (is_new)
+        /* Other ranks go by the index without asking, and this one must get what they do. */
+        const bool is_untuned =
+            atdb_kind_is_problem(key.kind) && atdb_run_index_lacks(run, launch_ms, request);
+        if (is_new && is_untuned)
+            atdb_answers_settle(&run->answers, asked, ATDB_MISS_NOT_TUNED, (atdb_bytes){0});
+        else if (is_new)
             settle(run, arena, &key, asked);
-        asked = catch_up(run, arena, &key, asked, launch_ms);
+        if (!is_untuned)
+            asked = catch_up(run, arena, &key, asked, launch_ms);
         atdb_answers_note_use(&run->answers, asked, request);
         (void)atdb_asked_reply(asked, arena, reply, plan, NULL);
         return;

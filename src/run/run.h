@@ -41,6 +41,7 @@ struct atdb_range_indexes {
     atdb_identifier device;
     atdb_versions versions;
     uint64_t fetched_ms;
+    bool all_results;  /* as in atdb_ipc_request */
     bool was_answered; /* by the daemon or the map; if not, `ranges` may lack bans */
     atdb_bytes ranges; /* an atdb_ipc_ranges, or empty */
 };
@@ -55,7 +56,7 @@ typedef struct atdb_run {
     int leader_fd; /* readable once the leader has ended; -1 where the kernel has no such thing */
     int init_fd; /* under our own PID 1 or --tune, a pipe whose closing lets that go on; else -1 */
 
-    const atdb_ipc_counters *counters;
+    atdb_ipc_counters *counters;
     atdb_answers answers;
     atdb_artifacts artifacts;
     _Atomic(struct atdb_range_indexes *) range_indexes; /* the latest first */
@@ -133,10 +134,13 @@ void atdb_run_answer(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
 /* range_index.c: an atdb_ipc_ranges, which is the same for every process of a launch and lasts as
  * long as the helper. Empty if there are no ranges, or they could not be fetched. */
 atdb_bytes atdb_run_range_index(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
-                                const char *device, atdb_versions versions);
+                                const atdb_ipc_request *request);
 
-/* unchecked_sizes.c: adds those that the job has noted to its keys. For the uploader alone. */
-void atdb_run_take_unchecked_sizes(atdb_run *run);
+/* Whether the launch has fetched a list of all results, and the request's problem is not in it. */
+bool atdb_run_index_lacks(const atdb_run *run, uint64_t launch_ms, const atdb_ipc_request *request);
+
+/* noted_problems.c: adds those that the job has noted to its keys, with their counts so far. */
+void atdb_run_take_noted_problems(atdb_run *run);
 
 /* attention.c: the key of an attention. */
 atdb_status atdb_attention_key(atdb_arena *arena, atdb_versions versions,

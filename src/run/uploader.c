@@ -256,6 +256,8 @@ static bool await_change(atdb_uploader *c, uint64_t until_ms)
 
 static void go_round(atdb_uploader *c, pass r, bool is_flush)
 {
+    atdb_run_take_noted_problems(c->run);
+    r.end = c->run->answers.count;
     for (size_t slot = 0; slot < r.end && !c->job_repeats; slot++)
         c->job_repeats = c->run->counters->calls[slot] >= REPEATED_CALLS;
     if (r.full && !is_flush)
@@ -263,7 +265,6 @@ static void go_round(atdb_uploader *c, pass r, bool is_flush)
     if (c->run->daemon.http) {
         atdb_arena_reset(&c->arena);
         atdb_run_capture_attention(c->run, &c->arena, is_flush);
-        atdb_run_take_unchecked_sizes(c->run);
         r.end = c->run->answers.count;
         deliver(c, r, report_batch, &c->deliveries.misses);
         deliver(c, r, upload_batch, &c->deliveries.plans);
