@@ -108,3 +108,8 @@ void atdb_leave(void)
 {
     depth--;
 }
+
+void atdb_enter_own_thread(void)
+{
+    depth++;
+}

@@ -41,7 +41,7 @@ static int record_and_tune(void **state)
     test_daemon_start(*state, TEST_LIST("--tune-misses", "off"), TEST_LIST(loader_path));
     test_ran ran = RUN_REAL_JOB(STEPS(ALL_WITH("")));
     test_assert_summary(&ran, "{'hits':0,'misses':5,'fallbacks':0}");
-    test_atdb(*state, NULL, 0, TEST_LIST("tune", "--misses", "--effort", "quick"));
+    test_atdb(*state, NULL, 0, TEST_LIST("tune", "--misses", "--effort", "quick", "--share-gpu"));
     return 0;
 }
 
@@ -96,7 +96,7 @@ static void test_fp8_is_steered_as_pytorch_and_transformer_engine_call_it(void *
         SCALED "fp8_out=1 type=fp16", SCALED "fp8_out=1 bias=1 c=null");
     test_ran ran = RUN_REAL_JOB(.steps = steps);
     test_assert_summary(&ran, "{'hits':0,'misses':4,'fallbacks':0}");
-    test_atdb(*state, NULL, 0, TEST_LIST("tune", "--misses", "--effort", "quick"));
+    test_atdb(*state, NULL, 0, TEST_LIST("tune", "--misses", "--effort", "quick", "--share-gpu"));
     ran = RUN_REAL_JOB(.steps = steps);
     test_assert_summary(&ran, "{'hits':4,'misses':0,'fallbacks':0,'wrong_defaults':0}");
 }
