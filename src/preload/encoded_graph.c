@@ -65,7 +65,7 @@ static bool walk_descriptor(char **at, tensor_visitor *visit, void *context)
             found.strides = *at;
         *at += bytes_of(&attribute);
     }
-    return !found.strides || visit(&found, context);
+    return !found.sizes || !found.strides || visit(&found, context);
 }
 
 static bool for_each_tensor(atdb_encoded_graph graph, tensor_visitor *visit, void *context)
