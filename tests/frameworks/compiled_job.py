@@ -11,21 +11,12 @@ weight = torch.randn(16, 16, requires_grad=True)
 
 
 def loss_of(x):
+    if "guarded" in sys.argv:  # there is then a graph for each side of 32, under one key
+        x = x[:32]
     return (x @ weight).relu().sum()
 
 
 compiled = torch.compile(loss_of, dynamic="dynamic" in sys.argv)
-if "guarded" in sys.argv:  # Inductor then makes one graph for each side of 32, under one key
-    from torch._inductor import lowering
-    from torch._inductor.virtualized import V
-
-    stock = lowering.lowerings[torch.ops.aten.relu.default]
-
-    def relu(x):
-        V.graph.sizevars.shape_env.evaluate_expr(x.get_size()[0] < 32)
-        return stock(x)
-
-    lowering.lowerings[torch.ops.aten.relu.default] = relu
 
 values = []
 for size in (int(word) for word in sys.argv[1:] if word.isdigit()):
@@ -38,6 +29,7 @@ print(
         {
             "values": values,
             "compiled": misses,
+            "traced": counters["aot_autograd"]["autograd_cache_miss"],
             "restored": counters["inductor"]["fxgraph_cache_hit"],
         }
     )

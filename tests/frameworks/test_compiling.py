@@ -41,7 +41,8 @@ def test_graphs_are_compiled_once(job):
 def test_dynamic_graphs_serve_other_data_in_every_variant(job):
     first = job("compiled_job.py", "dynamic", "guarded", 8, 40)
     second = job("compiled_job.py", "dynamic", "guarded", 50, 9)
-    assert first.result["compiled"] > 2 and second.result["compiled"] == 0
+    assert (first.result["traced"], first.result["compiled"]) == (2, 4)
+    assert (second.result["traced"], second.result["compiled"]) == (0, 0)
 
 
 def test_an_edit_of_a_custom_operator_takes_effect_in_a_new_container(job):
