@@ -23,7 +23,7 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *statu
     X(cuInit) X(cuGetErrorName) X(cuGetErrorString) X(cuDriverGetVersion)                          \
     X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute)                  \
     X(cuDeviceTotalMem) X(cuDeviceGetUuid_v2) X(cuCtxGetDevice)                                    \
-    X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuCtxGetCurrent) X(cuCtxGetId)                \
+    X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent)                                                 \
     X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel)                 \
     X(cuLibraryLoadData) X(cuLibraryUnload) X(cuLibraryGetKernel) X(cuKernelGetFunction)           \
     X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize)                                    \

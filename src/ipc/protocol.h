@@ -124,8 +124,6 @@ typedef struct atdb_ipc_counters {
     atomic_uint_least64_t setup_ns[ATDB_IPC_COUNTED];
     atomic_uint_least32_t setups[ATDB_IPC_COUNTED];
     atdb_ipc_attention_counts attention[ATDB_IPC_ATTENTIONS];
-    atomic_uint_least64_t
-        compiled_ahead_ns;             /* saved by plans that were ready when they were wanted */
     atomic_uint_least64_t noted_count; /* may pass the limit */
     atdb_ipc_noted_problem noted[ATDB_IPC_NOTED_PROBLEMS];
 } atdb_ipc_counters;

@@ -32,9 +32,7 @@ ANY_VERSION(dlinfo);
 ANY_VERSION(dlopen);
 ANY_VERSION(dlsym);
 ANY_VERSION(glob64);
-ANY_VERSION(pthread_create);
 ANY_VERSION(pthread_getspecific);
-ANY_VERSION(pthread_join);
 ANY_VERSION(pthread_key_create);
 ANY_VERSION(pthread_once);
 ANY_VERSION(pthread_setspecific);
@@ -72,9 +70,6 @@ FORWARD(void *, dlsym, any_dlsym, (void *handle, const char *name), (handle, nam
 FORWARD(int, glob64, any_glob64, (const char *pattern, int flags, int (*fail)(const char *, int), glob64_t *out),
         (pattern, flags, fail, out))
 FORWARD(int, pthread_atfork, note_fork_handlers, (handler *before, handler *parent, handler *child), (before, parent, child))
-FORWARD(int, pthread_create, any_pthread_create, (pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument),
-        (thread, attributes, run, argument))
-FORWARD(int, pthread_join, any_pthread_join, (pthread_t thread, void **result), (thread, result))
 FORWARD(void *, pthread_getspecific, any_pthread_getspecific, (pthread_key_t key), (key))
 FORWARD(int, pthread_key_create, any_pthread_key_create, (pthread_key_t *key, void (*end)(void *)), (key, end))
 FORWARD(int, pthread_setspecific, any_pthread_setspecific, (pthread_key_t key, const void *value), (key, value))

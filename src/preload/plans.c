@@ -4,7 +4,6 @@
 #include "gpu/capture.h"
 #include "gpu/conv.h"
 #include "preload/attention.h"
-#include "preload/look_ahead.h"
 #include "preload/shortlist.h"
 
 #include <pthread.h>
@@ -32,8 +31,6 @@ typedef struct atdb_job_plan {
     atdb_heuristic_results *results; /* of a convolution that we model */
     size_t workspace_bytes;
     uint64_t compile_ns;
-    atdb_plan_ahead
-        ahead; /* if it was compiled before the job asked; `restored` is then its plan */
     pthread_mutex_t repair;
     atdb_plan substitute; /* from cuDNN's own lists, if it was deferred or what we offered failed */
 } job_plan;
@@ -61,9 +58,7 @@ void atdb_job_plan_free(job_plan *plan)
         return;
     if (plan->built)
         atdb_shortlist_dropped(plan->shortlist, plan->place, &plan->item, !plan->awaits_launch);
-    if (!plan->ahead.plan.plan)
-        atdb_descriptors_destroy(&plan->restored, 1);
-    atdb_plan_ahead_release(&plan->ahead);
+    atdb_descriptors_destroy(&plan->restored, 1);
     atdb_plan_release(&plan->substitute);
     free(plan);
 }
@@ -193,23 +188,6 @@ static bool replace_if_avoided(atdb_shadow *shadow, const atdb_shadow *graph)
     return true;
 }
 
-static cudnnStatus_t compile(atdb_shadow *shadow, const atdb_shadow *graph)
-{
-    job_plan *plan = shadow->plan;
-    if (!(plan->item.notes & ATDB_NOTE_RUNTIME_COMPILED) || atdb_graph_convolves(graph)) {
-        const uint64_t began_ns = atdb_clock_ns(CLOCK_MONOTONIC);
-        const cudnnStatus_t status = atdb_cudnn.cudnnBackendFinalize(shadow->descriptor);
-        plan->compile_ns = atdb_clock_ns(CLOCK_MONOTONIC) - began_ns;
-        return status;
-    }
-    const cudnnStatus_t status = atdb_compile_looking_ahead(
-        shadow->descriptor, graph, &plan->item.config, &plan->ahead, &plan->compile_ns);
-    if (plan->ahead.plan.plan)
-        plan->current = plan->restored = plan->ahead.plan.plan;
-    atdb_attention_note_plan(plan->compile_ns);
-    return status;
-}
-
 static cudnnStatus_t build(atdb_shadow *shadow, const atdb_shadow *graph,
                            const atdb_recognised *conv)
 {
@@ -220,7 +198,13 @@ static cudnnStatus_t build(atdb_shadow *shadow, const atdb_shadow *graph,
     } else if (!is_tuned(plan) || !(plan->item.notes & ATDB_NOTE_UNKNOWN)) {
         if (plan->item.notes & ATDB_NOTE_RUNTIME_COMPILED)
             restore(shadow, graph, conv);
-        status = plan->restored ? CUDNN_STATUS_SUCCESS : compile(shadow, graph);
+        const uint64_t began_ns = atdb_clock_ns(CLOCK_MONOTONIC);
+        status = plan->restored ? CUDNN_STATUS_SUCCESS
+                                : atdb_cudnn.cudnnBackendFinalize(shadow->descriptor);
+        plan->compile_ns = atdb_clock_ns(CLOCK_MONOTONIC) - began_ns;
+        if (!plan->restored && (plan->item.notes & ATDB_NOTE_RUNTIME_COMPILED) &&
+            !atdb_graph_convolves(graph))
+            atdb_attention_note_plan(plan->compile_ns);
     }
     if (status != CUDNN_STATUS_SUCCESS && is_tuned(plan) &&
         substitute(shadow, graph->handle, false))
@@ -294,14 +278,14 @@ bool atdb_job_plan_unrestore(atdb_shadow *shadow, atdb_descriptor refused)
     return plan->current != refused;
 }
 
-static void save(const atdb_shadow *shadow, atdb_descriptor compiled)
+static void save(const atdb_shadow *shadow)
 {
     ATDB_RELAX_CAPTURE();
     char *json = NULL;
     size_t size = 0;
     size_t bytes = 0;
     void *encoded = atdb_shadow_encode(atdb_shadow_graph(shadow), &bytes);
-    if (encoded && atdb_plan_save(compiled, &json, &size, NULL) == ATDB_OK)
+    if (encoded && atdb_plan_save(shadow->descriptor, &json, &size, NULL) == ATDB_OK)
         atdb_session_put_plan((atdb_plan_key){encoded, bytes, &shadow->plan->item.config}, json,
                               size, shadow->plan->compile_ns);
     free(json);
@@ -333,9 +317,8 @@ cudnnStatus_t atdb_job_plan_launch(atdb_shadow *shadow, const atdb_plan_launch *
         atdb_shortlist_launched(plan->shortlist, plan->place);
     if (!plan->has_launched && !atomic_exchange(&plan->has_launched, true))
         count_setup(plan, atdb_shadow_graph(shadow), MOST_STEP_NS);
-    if (plan->unsaved && (used == shadow->descriptor || used == plan->ahead.plan.plan) &&
-        atomic_exchange(&plan->unsaved, false))
-        save(shadow, used);
+    if (used == shadow->descriptor && plan->unsaved && atomic_exchange(&plan->unsaved, false))
+        save(shadow);
     bool as_built = used != plan->substitute.plan || !is_tuned(plan);
     atdb_session_count(as_built ? plan->outcome
                                 : atdb_fell_back(plan->outcome, ATDB_FALLBACK_REFUSED),

@@ -108,8 +108,3 @@ void atdb_leave(void)
 {
     depth--;
 }
-
-void atdb_enter_own_thread(void)
-{
-    depth++;
-}

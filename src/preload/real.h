@@ -36,9 +36,6 @@ typedef struct atdb_interception {
 atdb_interception atdb_enter(atdb_function function, const void *return_address);
 void atdb_leave(void);
 
-/* For a thread of ours: whatever the libraries call on it passes through. */
-void atdb_enter_own_thread(void);
-
 /* Opens an intercepting function: declares `real` and `steer`, and leaves when the scope ends. */
 static inline void atdb_leave_scope(const atdb_interception *entry)
 {

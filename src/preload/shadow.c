@@ -126,7 +126,8 @@ void atdb_shadow_release(atdb_shadow *shadow)
     shadows--;
 }
 
-size_t atdb_shadow_value_bytes(cudnnBackendAttributeType_t type)
+/* 0 for a pointer, whose target we cannot know, and for a type newer than this list. */
+static size_t value_bytes(cudnnBackendAttributeType_t type)
 {
     switch (type) {
     case CUDNN_TYPE_BOOLEAN:
@@ -150,7 +151,7 @@ size_t atdb_shadow_value_bytes(cudnnBackendAttributeType_t type)
 /* Children are finalised, so no descriptor can come to hold itself. */
 static bool copy_values(const atdb_attribute *given, atdb_shadow_attribute *out)
 {
-    size_t each = atdb_shadow_value_bytes(given->type);
+    size_t each = value_bytes(given->type);
     if (!each || given->count < 0 || given->count > MAX_VALUES || (given->count && !given->values))
         return false;
     *out = (atdb_shadow_attribute){given->name, given->type, (size_t)given->count,

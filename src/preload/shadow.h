@@ -62,9 +62,6 @@ bool atdb_shadow_destroy(atdb_descriptor descriptor);
 atdb_shadow *atdb_shadow_hold(atdb_shadow *shadow);
 void atdb_shadow_release(atdb_shadow *shadow);
 
-/* 0 for a pointer, whose target we cannot know, and for a type that is newer than we are. */
-size_t atdb_shadow_value_bytes(cudnnBackendAttributeType_t type);
-
 /* After cuDNN has accepted the attribute. */
 void atdb_shadow_set(atdb_shadow *shadow, const atdb_attribute *attribute);
 

@@ -239,7 +239,6 @@ const Atdb__RunReport *atdb_run_report(atdb_run *run)
         if (run->answers.slots[slot]->settled && run->answers.slots[slot]->takes_result)
             add_key(&r, run->answers.slots[slot]);
     atdb_arena_free(&r.scratch);
-    r.setup_saved_ns += (double)run->counters->compiled_ahead_ns;
 
     /* Ranks, one on each GPU, save their time side by side. */
     const double processes = fmax(1, gpu_count(run));

@@ -179,41 +179,6 @@ static void test_plans_are_saved_and_restored(void **state)
     assert_string_equal(second.out, first.out);
 }
 
-#define FORWARD(length) "attention heads=7 length=" #length
-#define BACKWARD(length) FORWARD(length) " divide=1"
-
-static void test_next_plan_is_compiled_beside_the_one_before(void **state)
-{
-    const char *const *steps = TEST_LIST(FORWARD(8), BACKWARD(8), FORWARD(12), BACKWARD(12),
-                                         FORWARD(20), FORWARD(24), BACKWARD(24), BACKWARD(20));
-    test_ran stock = RUN_JOB(.steps = steps, .stock = true);
-    test_ran ran = RUN_JOB(.steps = steps);
-    assert_string_equal(ran.out, stock.out);
-    test_assert_logged(&ran, 8, "compile");
-    test_assert_summary(&ran, "{'plans_saved':8,'fallbacks':0}");
-    ran = RUN_JOB(.steps = steps);
-    test_assert_logged(&ran, 8, "restore");
-    assert_string_equal(ran.out, stock.out);
-}
-
-static void test_wrong_guesses_are_unused_and_then_cease(void **state)
-{
-    const char *const *steps =
-        TEST_LIST(FORWARD(9), BACKWARD(9), FORWARD(10), BACKWARD(10) " alpha=2",
-                  FORWARD(30) " vary=length sizes=7");
-    test_ran stock = RUN_JOB(.steps = steps, .stock = true);
-    test_ran ran = RUN_JOB(.steps = steps);
-    assert_string_equal(ran.out, stock.out);
-    test_assert_logged(&ran, 11 + 1 + 4, "compile");
-    test_assert_summary(&ran, "{'plans_saved':11,'fallbacks':0}");
-}
-
-static void test_guess_does_not_outlive_a_device_reset(void **state)
-{
-    test_ran ran = RUN_JOB(STEPS(FORWARD(13), BACKWARD(13), FORWARD(14), "reset", BACKWARD(14)));
-    test_assert_logged(&ran, 4 + 1, "compile");
-}
-
 static void test_winner_that_is_compiled_is_restored(void **state)
 {
     test_job_store(*state, FLOATS(7), "{'candidates':[" ENGINE(4, 1, "'RUNTIME_COMPILED'") "]}");
@@ -369,9 +334,6 @@ int main(void)
         cmocka_unit_test(test_engine_refused_at_launch_gives_way_to_the_default),
         cmocka_unit_test(test_convolution_with_anything_else_set_is_not_steered),
         cmocka_unit_test(test_plans_are_saved_and_restored),
-        cmocka_unit_test(test_next_plan_is_compiled_beside_the_one_before),
-        cmocka_unit_test(test_wrong_guesses_are_unused_and_then_cease),
-        cmocka_unit_test(test_guess_does_not_outlive_a_device_reset),
         cmocka_unit_test(test_winner_that_is_compiled_is_restored),
         cmocka_unit_test(test_plan_that_the_tuner_compiled_serves_the_first_run),
         cmocka_unit_test(test_plan_is_keyed_by_every_attribute_and_its_knobs),

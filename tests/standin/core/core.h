@@ -59,7 +59,6 @@ cudaError_t standin_select(int ordinal);
 cudaError_t standin_enter(void);
 int standin_current(void); /* -1 if there is none */
 void standin_leave(void);
-unsigned standin_resets(void); /* how often that was called */
 bool standin_has_context(int index);
 void standin_ruin(void); /* with an illegal address, for good */
 

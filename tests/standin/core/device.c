@@ -104,16 +104,8 @@ int standin_current(void)
     return current;
 }
 
-static atomic_uint resets;
-
-unsigned standin_resets(void)
-{
-    return resets;
-}
-
 void standin_leave(void)
 {
-    resets++;
     current = -1;
 }
 

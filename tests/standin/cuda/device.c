@@ -107,18 +107,6 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     return check(device);
 }
 
-CUresult cuCtxGetCurrent(CUcontext *context)
-{
-    *context = (CUcontext)(uintptr_t)(standin_current() + 1);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
-{
-    *id = (uintptr_t)context | (unsigned long long)standin_resets() << 32;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuCtxSetCurrent(CUcontext context)
 {
     return (CUresult)standin_select((int)(uintptr_t)context - 1);
