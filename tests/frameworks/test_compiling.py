@@ -70,6 +70,12 @@ def test_warm_local_cache_stays_warm_and_is_shared(job, host):
     assert job("compiled_job.py", 8).result["compiled"] == 0
 
 
+def test_what_we_leave_in_pytorchs_folder_asks_for_no_redis(job, host):
+    path = host.new_folder() / "kernel.pickle"
+    for steered in (True, False, True):
+        assert job("pickling_job.py", path, steered=steered).result == {"remote": steered}
+
+
 @pytest.mark.parametrize("setting", ["FX_GRAPH_REMOTE_CACHE", "FX_GRAPH_CACHE"])
 def test_cache_that_the_user_turned_off_stays_off(job, setting):
     job("compiled_job.py", 8, **{f"TORCHINDUCTOR_{setting}": 0})

@@ -20,6 +20,7 @@ from . import extensions, graph_keys
 from .helper import Cache, Sort, name_for
 
 CACHE = Cache("inductor", "torch")
+HIDDEN_KEY = "atdb_remote_key"
 
 # One key can have graphs for several ranges of sizes. A remote cache holds one value for a key, so
 # the others get keys of their own.
@@ -196,9 +197,32 @@ def use_for_autograd(module: Any) -> None:
     turn_on(module, "should_use_remote_autograd_cache", is_open)
 
 
+def hide_from_pickles(autotune_cache: Any) -> None:
+    """A kernel's autotuning cache is pickled into its graph. If that named a remote cache, a job
+    without us that shares PyTorch's folder would look for a Redis, and print tracebacks."""
+    get_state, set_state = autotune_cache.__getstate__, autotune_cache.__setstate__
+
+    def get_hidden_state(self: Any) -> dict[str, Any]:
+        state: dict[str, Any] = get_state(self)
+        with CACHE.guarded():
+            if state["remote_cache"] and isinstance(self.remote_cache[0].backend, Backend):
+                return {**state, "remote_cache": None, HIDDEN_KEY: state["remote_cache"]}
+        return state
+
+    def set_hidden_state(self: Any, state: dict[str, Any]) -> None:
+        if CACHE.is_on and state.get(HIDDEN_KEY):
+            with CACHE.guarded():
+                attach_all()
+                state = {**state, "remote_cache": state[HIDDEN_KEY]}
+        set_state(self, state)
+
+    autotune_cache.__getstate__, autotune_cache.__setstate__ = get_hidden_state, set_hidden_state
+
+
 def use_for_autotuning(module: Any) -> None:
     def is_open(kernel: dict[str, Any]) -> object:
         unset = kernel.get("autotune_remote_cache") is None
         return unset and kernel.get("autotune_local_cache", True)
 
+    hide_from_pickles(module.AutotuneCache)
     turn_on(module, "_should_use_remote_autotune_cache", is_open)
