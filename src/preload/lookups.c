@@ -1,7 +1,8 @@
 #include "preload/lookups.h"
+#include "gpu/device.h"
 #include "preload/memo.h"
 
-enum { MAX_GPUS = 64, MISSES_BEFORE_LIST = 32 };
+enum { MISSES_BEFORE_LIST = 32 };
 
 typedef struct history {
     atomic_uint untuned;
@@ -10,7 +11,7 @@ typedef struct history {
     _Atomic(const atdb_ipc_ranges *) results; /* never freed */
 } history;
 
-static history histories[MAX_GPUS][ATDB_KINDS];
+static history histories[ATDB_MAX_GPUS][ATDB_KINDS];
 
 static void learn_from_miss(history *past, atdb_kind kind, uint32_t slot, atdb_miss reason)
 {
@@ -30,7 +31,7 @@ atdb_call_outcome atdb_look_up_singly(const atdb_question *question, uint32_t gp
         return atdb_fell_back((atdb_call_outcome){0}, ATDB_FALLBACK_TOO_MANY);
 
     const atdb_kind kind = (atdb_kind)question->problem->kind;
-    history *past = gpu < MAX_GPUS ? &histories[gpu][kind] : NULL;
+    history *past = gpu < ATDB_MAX_GPUS ? &histories[gpu][kind] : NULL;
     const atdb_ipc_ranges *results = past ? past->results : NULL;
     atdb_call_outcome outcome;
     if (results && !atdb_ipc_may_have_result(results, question->problem) &&

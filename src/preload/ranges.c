@@ -1,9 +1,8 @@
 #include "preload/ranges.h"
+#include "gpu/device.h"
 #include "preload/lookups.h"
 
 #include <stdlib.h>
-
-enum { MAX_GPUS = 64 };
 
 typedef struct fetched_range {
     atdb_call_outcome outcome;
@@ -16,11 +15,11 @@ typedef struct range_index {
     _Atomic(fetched_range *) fetched[]; /* beside its ranges */
 } range_index;
 
-static _Atomic(range_index *) indexes[MAX_GPUS][ATDB_KINDS];
+static _Atomic(range_index *) indexes[ATDB_MAX_GPUS][ATDB_KINDS];
 
 static range_index *index_for(uint32_t gpu, atdb_kind kind)
 {
-    if (gpu >= MAX_GPUS)
+    if (gpu >= ATDB_MAX_GPUS)
         return NULL;
     range_index *held = indexes[gpu][kind];
     if (held)

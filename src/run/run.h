@@ -132,7 +132,8 @@ void atdb_run_answer(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
                      atdb_ipc_reply *reply, atdb_bytes *plan);
 
 /* range_index.c: an atdb_ipc_ranges, which is the same for every process of a launch and lasts as
- * long as the helper. Empty if there are no ranges, or they could not be fetched. */
+ * long as the helper. Empty if it could not be fetched or, without `all_results`, has no ranges or
+ * bans. */
 atdb_bytes atdb_run_range_index(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
                                 const atdb_ipc_request *request);
 

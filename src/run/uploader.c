@@ -293,9 +293,7 @@ static void *work(void *context)
         unsigned asked = c->flushes_asked;
         bool is_flush = asked != c->flushes_done;
         uint64_t now_ms = atdb_monotonic_ms();
-        const pass r = {.full = is_flush || now_ms >= full_ms,
-                        .running = !c->job_has_gone,
-                        .end = c->run->answers.count};
+        const pass r = {.full = is_flush || now_ms >= full_ms, .running = !c->job_has_gone};
         full_ms = r.full ? now_ms + FULL_ROUND_MS : full_ms;
         pthread_mutex_unlock(&c->mutex);
         go_round(c, r, is_flush);

@@ -19,9 +19,9 @@ TABLES = {
 
 COMPILER_PACKAGES = ("torch._inductor", "torch._functorch", "torch._decomp")
 
-# What those import code from, or we patch them with.
-THEIR_IMPORTS = {"torch", "functorch", "torchgen", "triton", "sympy", "numpy", "networkx", "jinja2"}
-THEIR_IMPORTS |= {"filelock", "typing_extensions", "tqdm", "tabulate", "optree", "_atdb_run"}
+# Code from these is no patch of the job's: PyTorch imports it, or we put it there.
+OWN_PACKAGES = {"torch", "functorch", "torchgen", "triton", "sympy", "numpy", "networkx", "jinja2"}
+OWN_PACKAGES |= {"filelock", "typing_extensions", "tqdm", "tabulate", "optree", "_atdb_run"}
 CODE_TYPES = (FunctionType, type, functools.partial, staticmethod, classmethod, property)
 
 pattern_authors: set[str] = set()  # the modules that have registered one
@@ -30,7 +30,7 @@ pattern_authors: set[str] = set()  # the modules that have registered one
 def is_foreign(module_name: str) -> bool:
     package = module_name.partition(".")[0]
     is_generated = package.startswith("namedtuple_")
-    return not (package in THEIR_IMPORTS or package in sys.stdlib_module_names or is_generated)
+    return not (package in OWN_PACKAGES or package in sys.stdlib_module_names or is_generated)
 
 
 def module_of(function: Any) -> str:
