@@ -113,8 +113,15 @@ static atdb_status verify_heuristic_picks(atdb_trials *trials, const atdb_defaul
     return ATDB_OK;
 }
 
-/* Classic cuBLAS has no recipe to blame for a crash, so it goes last, and only until there is one.
- */
+/* Classic cuBLAS has no recipe to blame for a crash, so it is left out after one. But a check that
+ * has found nothing else wrong may not pass without it. */
+static bool leaves_out_classic(const atdb_trials *trials, const Atdb__Task *task,
+                               const atdb_wrong_defaults *found)
+{
+    const bool would_pass = trials->only_verifies && !found->count;
+    return task->n_rejected || (task->careful && !would_pass);
+}
+
 atdb_status atdb_verify_defaults(atdb_trials *trials, const Atdb__Task *task,
                                  atdb_wrong_defaults *out, atdb_error *err)
 {
@@ -131,7 +138,7 @@ atdb_status atdb_verify_defaults(atdb_trials *trials, const Atdb__Task *task,
         atdb_default_calls_add_usual(&calls);
     ATDB_TRY(verify_heuristic_picks(trials, &calls, out, err));
     for (const atdb_default_call *call = calls.items; call < calls.items + calls.count; call++) {
-        if (call->classic && (task->careful || task->n_rejected))
+        if (call->classic && leaves_out_classic(trials, task, out))
             continue;
         if (call->classic)
             ATDB_TRY(verify_classic(trials, call, out, err));

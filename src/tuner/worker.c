@@ -250,6 +250,12 @@ static atdb_status do_task(worker *self, const Atdb__Task *task, atdb_arena *are
     return ATDB_OK;
 }
 
+/* After a fault in a kernel, every call on its context fails. */
+static bool context_is_broken(const worker *self)
+{
+    return self->gpu.stream && atdb_gpu_context_wait(&self->gpu, NULL) != ATDB_OK;
+}
+
 /* ATDB_MISS once this worker should end. */
 static atdb_status answer(worker *self, const Atdb__Task *task, atdb_arena *arena, atdb_error *err)
 {
@@ -267,7 +273,7 @@ static atdb_status answer(worker *self, const Atdb__Task *task, atdb_arena *aren
         deferred.detail = trouble.message;
         event.event_case = ATDB__WORKER_EVENT__EVENT_DEFERRED;
         event.deferred = &deferred;
-    } else if (self->blames) {
+    } else if (self->blames || context_is_broken(self)) {
         event.event_case = ATDB__WORKER_EVENT__EVENT_FAULT;
         event.fault = trouble.message;
     } else {

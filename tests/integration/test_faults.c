@@ -190,11 +190,27 @@ static void test_engine_with_an_unknown_note_is_left_out(void **state)
     check_fastest_engine_is_left_out(*state, "unknown-note");
 }
 
+static void test_illegal_address_while_other_threads_compile_is_recorded(void **state)
+{
+    test_daemon *daemon = *state;
+    test_standin_start(daemon,
+                       TEST_LIST("STANDIN_FAULT=illegal-address", "STANDIN_COMPILES_SLOWLY=1"));
+    const Atdb__Job *job =
+        test_await_job(daemon, test_standin_submit(daemon, problems[1], "\"budgetMs\":1"));
+    if (job->state != ATDB__JOB_STATE__DONE)
+        test_fail("the job failed: %s", test_daemon_log(daemon));
+    const Atdb__Result *result = test_standin_result(daemon, job->items[0]->hash);
+    assert_int_equal(result->n_rejected, 1);
+    assert_int_equal(result->rejected[0]->reason, ATDB__REJECTION__REASON__CRASHED);
+    require(is_fastest(result->rejected[0]->recipe));
+}
+
 int main(void)
 {
-    enum { OTHERS = 6 };
+    enum { OTHERS = 7 };
     struct CMUnitTest tests[OTHERS + ATDB_COUNT(faults)] = {
         STANDIN_TEST(test_sound_fastest_candidate_wins),
+        STANDIN_TEST(test_illegal_address_while_other_threads_compile_is_recorded),
         STANDIN_TEST(test_hidden_nondeterminism_is_served_only_on_request),
         STANDIN_TEST(test_hidden_narrow_sum_is_served_only_on_request),
         STANDIN_TEST(test_engine_that_uses_tf32_without_saying_so_is_left_out),

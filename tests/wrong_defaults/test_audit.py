@@ -130,6 +130,29 @@ def test_a_pick_that_crashes_is_not_passed(host, fault):
     assert "the library's own pick does not run" in ran.out
 
 
+@pytest.mark.parametrize("sizes", ["184:328:8", "100:399"])
+def test_a_classic_call_that_faults_fails_its_own_size_alone(host, sizes):
+    site = Site(host, {"STANDIN_CLASSIC_FAULTS_AT": "200", "STANDIN_PICK_DROPS_AT": "320"})
+    ran = site.atdb("audit", "--json", *FLAGS, "--k", sizes, status=1)
+    outcomes = [(line["problem"]["k"], line["outcome"]) for line in lines(ran)]
+    assert outcomes == [(200, "failed"), (320, "wrong")]
+    assert "illegal memory access" in ran.out
+
+
+def test_a_range_that_keeps_failing_is_given_up(host):
+    ran = Site(host, {"STANDIN_CLASSIC_FAULTS_AT": "8"}).atdb(
+        "audit", "--json", *FLAGS, "--k", "8:800:8", status=1
+    )
+    assert [line["problem"]["k"] for line in lines(ran)] == [8, 16, 24]
+    assert "100 " in ran.err and "could not be checked" in ran.err
+
+
+def test_a_problem_is_tuned_though_classic_cublas_faults_on_it(host):
+    site = Site(host, {"STANDIN_CLASSIC_FAULTS_AT": "200"})
+    site.atdb("tune", *FLAGS, "--k", 200)
+    assert site.run(GEMM).summary["hits"] == 1
+
+
 def test_a_problem_that_the_library_refuses_is_not_passed(host):
     types = ("--dtype", "fp8_e4m3", "--out-dtype", "bf16", "--transa", "T")
     scales = ("--a-scaling", "block_128x128", "--b-scaling", "block_1x128")

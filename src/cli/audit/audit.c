@@ -12,6 +12,9 @@
  * suspects get the whole check. */
 enum { SWEPT_SIZES = 256 };
 
+/* After so many sizes in a row that cannot be checked, the rest of a range would fail alike. */
+enum { MOST_FAILURES_IN_A_ROW = 3 };
+
 typedef struct auditing {
     atdb_audit *audit;
     atdb_local_worker worker;
@@ -149,18 +152,17 @@ static atdb_status sweep(auditing *a, uint64_t first, uint32_t count, atdb_error
 static atdb_status check_range(auditing *a, atdb_error *err)
 {
     const uint64_t count = atdb_range_size_count(&a->item->problem);
-    const uint64_t failed = a->audit->failed;
-    for (uint64_t nth = 0; nth < count && a->audit->failed == failed;) {
+    uint64_t nth = 0;
+    for (uint64_t failures = 0; nth < count && failures < MOST_FAILURES_IN_A_ROW;) {
+        const uint64_t failed_before = a->audit->failed;
         const uint64_t inner = count - 1 - nth;
-        if (count <= SWEPT_SIZES || !nth || !inner) {
-            ATDB_TRY(check_member(a, nth++, err));
-        } else {
-            ATDB_TRY(sweep(a, nth, inner < SWEPT_SIZES ? (uint32_t)inner : SWEPT_SIZES, err));
-            nth += inner < SWEPT_SIZES ? inner : SWEPT_SIZES;
-        }
-        if (a->audit->failed != failed) /* the rest would fail alike */
-            a->audit->failed += count - nth;
+        const bool sweeps = count > SWEPT_SIZES && nth && inner;
+        const uint32_t sizes = !sweeps ? 1 : inner < SWEPT_SIZES ? (uint32_t)inner : SWEPT_SIZES;
+        ATDB_TRY(sweeps ? sweep(a, nth, sizes, err) : check_member(a, nth, err));
+        nth += sizes;
+        failures = a->audit->failed - failed_before == sizes ? failures + sizes : 0;
     }
+    a->audit->failed += count - nth;
     return ATDB_OK;
 }
 

@@ -66,7 +66,8 @@ atdb_status atdb_find_suspects(atdb_gpu_context *gpu, const atdb_problem *range,
                                const Atdb__Task *task, atdb_watcher watcher, atdb_arena *arena,
                                Atdb__Checked *out, atdb_error *err)
 {
-    const bool can_sweep = atdb_backend_of(range)->launch_default != NULL;
+    /* A sweep that crashed cannot say at which size, so then each gets a check of its own. */
+    const bool can_sweep = atdb_backend_of(range)->launch_default && !task->careful;
     search s = {.watcher = watcher,
                 .is_suspect = atdb_arena_alloc(arena, task->size_count + 1, sizeof(bool))};
     out->suspects = atdb_arena_alloc(arena, task->size_count + 1, sizeof(Atdb__Problem *));

@@ -1,18 +1,6 @@
 /* The stand-in GPU: what its fake vendor libraries share. Device memory is host memory, work runs
- * on the CPU as it is submitted, and time is simulated. Only the stand-in reads these variables:
- *
- *   STANDIN_GPUS=N              how many GPUs there are; 1 if unset
- *   STANDIN_FAULT=[first:]NAME  spoils the fastest candidate, or the library's first pick (fault.c)
- *   STANDIN_SUGGEST_FASTEST=1   cuBLASLt's heuristic lists the fastest, so any search meets it
- *   STANDIN_THROTTLED=1         work takes a fifth longer
- *   STANDIN_NO_MEMORY_UNTIL=F   allocations fail until the file F exists
- *   STANDIN_BUSY_WHILE=F        NVML lists another process while the file F exists
- *   STANDIN_NVML_FAILS_WHILE=F  it cannot list them while F exists: for an unknown reason or, with
- *                               STANDIN_NVML_LACKS_IT=1, since that is not supported
- *   STANDIN_SPOIL_RESTORED=WHEN cuDNN refuses a plan from JSON, at `finalise` or at `launch`;
- *                               `tuners-launch` is for a worker's plans alone
- *   STANDIN_ONLY_PTX=1          the driver refuses machine code for the copy kernel
- *   STANDIN_LOG=F               appends a line to F for each of these, ending `gpu=N pid=N`:
+ * on the CPU as it is submitted, and time is simulated. Its switches are in ../README.md.
+ * STANDIN_LOG gets a line for each of these, ending `gpu=N pid=N`:
  *
  *     suggest m= n= k=                  cuBLASLt's heuristic
  *     classic call= m= n= k= batch=     a cuBLAS product, before the `matmul` that it makes

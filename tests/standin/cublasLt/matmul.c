@@ -254,6 +254,8 @@ static cublasStatus_t apply_algo(const cublasLtMatmulAlgo_t *given, const lt_pro
     if ((kernel->splits > 1 && lt_length_is_multiple_of("STANDIN_PICK_DROPS_AT", product)) ||
         (!given && lt_length_is_multiple_of("STANDIN_CLASSIC_DROPS_AT", product)))
         kernel->fault = FAULT_DROPS_TAIL;
+    if (!given && lt_length_is_multiple_of("STANDIN_CLASSIC_FAULTS_AT", product))
+        kernel->fault = FAULT_ILLEGAL_ADDRESS;
     *cost = behaviour.cost;
     if (kernel->fault == FAULT_REFUSED) {
         standin_log("refuse algo=%u", algo.config.id);

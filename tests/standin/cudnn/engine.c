@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define NOTE(name) (1U << CUDNN_NUMERICAL_NOTE_##name)
 #define CHILD CUDNN_TYPE_BACKEND_DESCRIPTOR
@@ -277,6 +278,8 @@ cudnnStatus_t dnn_finalise_plan(dnn_descriptor *plan)
                 : engines[chosen.index].compiles ? "compile"
                                                  : "build",
                 (int)chosen.index);
+    if (!json && engines[chosen.index].compiles && getenv("STANDIN_COMPILES_SLOWLY"))
+        usleep(300000);
     put_number(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                engines[chosen.index].workspace_bytes);
     return CUDNN_STATUS_SUCCESS;
