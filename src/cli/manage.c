@@ -97,16 +97,14 @@ atdb_status atdb_cli_change(atdb_cli *cli, atdb_path route, const ProtobufCMessa
     return atdb_cli_call(cli, &cli->arena, request, reply, err);
 }
 
-atdb_status atdb_cli_each_device(atdb_cli *cli, atdb_device_visitor *visit, void *context,
-                                 atdb_error *err)
+atdb_status atdb_cli_each_device(const atdb_cli *cli, const Atdb__DeviceList *held,
+                                 atdb_device_visitor *visit, void *context, atdb_error *err)
 {
-    Atdb__DeviceList *held = NULL;
     const Atdb__DeviceSummary *only = NULL;
-    ATDB_TRY(atdb_target_survey(cli, &held, err));
     if (cli->given[ATDB_OPT_DEVICE])
         ATDB_TRY(atdb_target_held_device(cli->given[ATDB_OPT_DEVICE], held, &only, err));
     for (size_t i = 0; i < held->n_devices; i++)
-        if (held->devices[i]->records && (!only || only == held->devices[i]))
+        if (!only || only == held->devices[i])
             ATDB_TRY(visit(held->devices[i], context, err));
     return ATDB_OK;
 }

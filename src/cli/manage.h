@@ -36,11 +36,11 @@ atdb_status atdb_cli_change(atdb_cli *cli, atdb_path route, const ProtobufCMessa
                             const ProtobufCMessageDescriptor *reply_type, void *reply,
                             atdb_error *err);
 
-/* Calls `visit` for each device with records, or for that of --device. */
+/* Calls `visit` for each device of a survey, or for that of --device. */
 typedef atdb_status atdb_device_visitor(const Atdb__DeviceSummary *device, void *context,
                                         atdb_error *err);
-atdb_status atdb_cli_each_device(atdb_cli *cli, atdb_device_visitor *visit, void *context,
-                                 atdb_error *err);
+atdb_status atdb_cli_each_device(const atdb_cli *cli, const Atdb__DeviceList *held,
+                                 atdb_device_visitor *visit, void *context, atdb_error *err);
 
 /* GETs each page of "/v1/devices/{device}/" and `tail`, which has a query. The page dies when
  * `visit` returns, and `*next` is its field of that name. */

@@ -22,7 +22,7 @@ atdb_shared_options atdb_cli_shared_options(const atdb_cli *cli)
                                  &cli->trust};
 }
 
-static atdb_status blame_folder(atdb_status status, atdb_error *err)
+atdb_status atdb_cli_blame_folder(atdb_status status, atdb_error *err)
 {
     if (status != ATDB_OK)
         atdb_error_prefix(err, "the shared folder");
@@ -34,7 +34,7 @@ atdb_status atdb_cli_pull_shared(atdb_cli *cli, atdb_error *err)
     const atdb_shared_options shared = atdb_cli_shared_options(cli);
     if (!shared.path || !cli->daemon_is_private)
         return ATDB_OK;
-    return blame_folder(
+    return atdb_cli_blame_folder(
         atdb_shared_results_pull(&shared, cli->http, &(atdb_shared_results){0}, err), err);
 }
 
@@ -43,7 +43,7 @@ atdb_status atdb_cli_pull_shared_reports(atdb_cli *cli, atdb_error *err)
     const atdb_shared_options shared = atdb_cli_shared_options(cli);
     if (!shared.path || !cli->daemon_is_private)
         return ATDB_OK;
-    return blame_folder(atdb_shared_reports_pull(&shared, cli->http, err), err);
+    return atdb_cli_blame_folder(atdb_shared_reports_pull(&shared, cli->http, err), err);
 }
 
 /* Plans go first, so that no job is given a winner without its plan. */
@@ -57,7 +57,7 @@ atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err)
     atdb_packs_free(&packs);
     if (status == ATDB_OK)
         status = atdb_shared_results_push(&shared, cli->http, &(atdb_shared_results){0}, err);
-    return blame_folder(status, err);
+    return atdb_cli_blame_folder(status, err);
 }
 
 atdb_status atdb_cli_delete_shared(atdb_cli *cli, atdb_pack_deletion *deletion, atdb_error *err)
@@ -68,5 +68,5 @@ atdb_status atdb_cli_delete_shared(atdb_cli *cli, atdb_pack_deletion *deletion, 
     atdb_packs packs = ATDB_PACKS(&shared);
     const atdb_status status = atdb_packs_delete(&packs, deletion, err);
     atdb_packs_free(&packs);
-    return blame_folder(status, err);
+    return atdb_cli_blame_folder(status, err);
 }

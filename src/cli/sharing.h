@@ -11,6 +11,9 @@ atdb_status atdb_cli_check_sharing(atdb_cli *cli, atdb_error *err);
 
 atdb_shared_options atdb_cli_shared_options(const atdb_cli *cli);
 
+/* Gives `status`, having said in a failure that it is the folder's. */
+atdb_status atdb_cli_blame_folder(atdb_status status, atdb_error *err);
+
 /* These do nothing without a shared folder, or with another daemon than the private one. */
 atdb_status atdb_cli_pull_shared(atdb_cli *cli, atdb_error *err);
 atdb_status atdb_cli_pull_shared_reports(atdb_cli *cli, atdb_error *err);

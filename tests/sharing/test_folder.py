@@ -10,24 +10,11 @@ from pathlib import Path
 import pytest
 from compiling import PRELUDE, evaluate
 from containers import ATDB, JOB, get, needs_root
+from folders import STEPS, compiles, lasting_host, outcome, totals
 
 from support import PATIENCE_S, run
 
-STEPS = ["linear repeat=5", "conv repeat=3", "attention"]
 TEAM, ANN, BEN = 61000, 61001, 61002
-
-
-def compiles(host, shared, expression, *flags, **env):
-    return evaluate(host, None, expression, *flags, ATDB_SHARED_DIR=shared, **env)
-
-
-def outcome(host, shared, name, *flags, **env):
-    return compiles(host, shared, f"compile_once({name!r})", *flags, **env).result
-
-
-def totals(host, shared, *flags, **env):
-    summary = host.steps(STEPS, "--json", *flags, ATDB_SHARED_DIR=shared, **env).summary
-    return summary["hits"], summary["misses"], summary["plans_restored"]
 
 
 def records_in(shared):
@@ -61,10 +48,6 @@ def test_commands_read_and_write_it_too(host, shared):
     (gemm,) = [row["hash"] for row in rows if row["kind"] == "gemm"]
     command("delete", "--yes", gemm)
     assert totals(host, shared) == (1, 1, 1)
-
-
-def lasting_host(host):
-    return {"ATDB_PRIVATE_DIR": host.new_folder() / "private"}
 
 
 def test_deleted_code_is_gone_for_every_host_until_it_is_made_again(host, shared):

@@ -28,7 +28,7 @@ static atdb_status compare_device(const Atdb__DeviceSummary *device, void *conte
 {
     comparison *c = context;
     /* A device that is only an alias would repeat the differences of the device that it names. */
-    if (!device->n_versions && !c->cli->given[ATDB_OPT_DEVICE])
+    if (!device->records || (!device->n_versions && !c->cli->given[ATDB_OPT_DEVICE]))
         return ATDB_OK;
     return atdb_cli_each_page(c->cli, device->device, &c->route, &atdb__difference_page__descriptor,
                               add_page, c, err);
@@ -42,7 +42,9 @@ static atdb_status compare_versions(comparison *c, atdb_error *err)
     ATDB_TRY(atdb_cli_query_versions(cli, ATDB_OPT_FROM, &c->route, err));
     ATDB_TRY(atdb_cli_query_versions(cli, ATDB_OPT_TO, &c->route, err));
     ATDB_TRY(atdb_cli_query_filter(cli, &c->route, err));
-    ATDB_TRY(atdb_cli_each_device(cli, compare_device, c, err));
+    Atdb__DeviceList *held = NULL;
+    ATDB_TRY(atdb_target_survey(cli, &held, err));
+    ATDB_TRY(atdb_cli_each_device(cli, held, compare_device, c, err));
     /* A mistyped version must not pass for an upgrade without regressions. */
     bool no_old = changes[ATDB__DIFFERENCE__CHANGE__ADDED] == c->found.total;
     if (no_old || changes[ATDB__DIFFERENCE__CHANGE__REMOVED] == c->found.total)

@@ -4,11 +4,13 @@
 #include "cli/filter.h"
 #include "cli/output/output.h"
 #include "cli/overwrite.h"
+#include "cli/shared_code.h"
 #include "cli/target.h"
 #include "formats/maps/format.h"
 #include "formats/maps/map_file.h"
 #include "formats/tunableop/rows.h"
 #include "protobuf/json.h"
+#include "protobuf/message.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -113,8 +115,8 @@ static atdb_status add_validators(atdb_cli *cli, atdb_path *route, atdb_error *e
     return status;
 }
 
-static atdb_status choose_route(atdb_cli *cli, const atdb_format *format, atdb_path *out,
-                                atdb_error *err)
+static atdb_status choose_route(atdb_cli *cli, const atdb_format *format, const char *device,
+                                atdb_path *out, atdb_error *err)
 {
     const char *const *given = cli->given;
     atdb_phrase workspace =
@@ -132,13 +134,7 @@ static atdb_status choose_route(atdb_cli *cli, const atdb_format *format, atdb_p
     ATDB_TRY(
         atdb_query_add(out, "assume_aligned", given[ATDB_OPT_ASSUME_ALIGNED] ? "1" : NULL, err));
     ATDB_TRY(add_validators(cli, out, err));
-    if (!given[ATDB_OPT_DEVICE])
-        return ATDB_OK;
-    Atdb__DeviceList *held = NULL;
-    const Atdb__DeviceSummary *only = NULL;
-    ATDB_TRY(atdb_target_survey(cli, &held, err));
-    ATDB_TRY(atdb_target_held_device(given[ATDB_OPT_DEVICE], held, &only, err));
-    return atdb_query_add(out, "device", only->device, err);
+    return atdb_query_add(out, "device", device, err);
 }
 
 static atdb_status report(const atdb_cli *cli, const atdb_format *format,
@@ -168,28 +164,79 @@ static atdb_status report(const atdb_cli *cli, const atdb_format *format,
     return atdb_line_print(&line, err);
 }
 
-static atdb_status export_through(atdb_cli *cli, const atdb_format *format, FILE *spool,
-                                  atdb_error *err)
+typedef struct exporting {
+    const atdb_format *format;
+    atdb_shared_code shared;
+    const char *device; /* NULL for all */
+    FILE *spool;
+    Atdb__ExportSummary *summary;
+} exporting;
+
+static atdb_status choose_device(atdb_cli *cli, exporting *e, atdb_error *err)
+{
+    Atdb__DeviceList *held = NULL;
+    const Atdb__DeviceSummary *only = NULL;
+    if (!cli->given[ATDB_OPT_DEVICE])
+        return ATDB_OK;
+    ATDB_TRY(atdb_shared_code_survey(cli, &e->shared, &held, err));
+    ATDB_TRY(atdb_target_held_device(cli->given[ATDB_OPT_DEVICE], held, &only, err));
+    e->device = only->device;
+    return ATDB_OK;
+}
+
+/* ATDB_MISS if the daemon has nothing that passes the filter. */
+static atdb_status download(atdb_cli *cli, exporting *e, atdb_error *err)
 {
     const char *header = NULL;
-    Atdb__ExportSummary *summary = NULL;
     atdb_path path;
-    ATDB_TRY(choose_route(cli, format, &path, err));
-    const atdb_http_request request = {.path = path.text, .download = spool, .summary = &header};
+    ATDB_TRY(choose_route(cli, e->format, e->device, &path, err));
+    ATDB_TRY(atdb_spool_open(&e->spool, err));
+    const atdb_http_request request = {.path = path.text, .download = e->spool, .summary = &header};
     ATDB_TRY(atdb_cli_call(cli, &cli->arena, request, NULL, err));
-    if (fflush(spool) != 0)
+    if (fflush(e->spool) != 0)
         return atdb_fail(err, ATDB_ERR_IO, "saving the reply: %s", strerror(errno));
-    uint64_t bytes = (uint64_t)ftello(spool);
-    if (!header && format != &atdb_format_map) /* which has its own digest */
+    if (!header && e->format != &atdb_format_map) /* which has its own digest */
         return atdb_fail(err, ATDB_ERR_DAMAGED, "the reply has no Atdb-Summary header");
     ATDB_TRY(atdb_json_parse(&cli->arena, &atdb__export_summary__descriptor,
-                             atdb_bytes_of(header ? header : "{}"), &summary, err));
-    if (format == &atdb_format_map)
-        ATDB_TRY(check_map(spool, &summary->records, err));
+                             atdb_bytes_of(header ? header : "{}"), &e->summary, err));
+    return e->format == &atdb_format_map ? check_map(e->spool, &e->summary->records, err) : ATDB_OK;
+}
+
+/* Replaces the spool. The daemon has no summary if it had nothing, and has then said so in `err`.
+ */
+static atdb_status add_shared_code(atdb_cli *cli, exporting *e, atdb_error *err)
+{
+    const bool daemon_had_none = !e->summary;
+    atdb_writing writing = {0};
+    if (daemon_had_none &&
+        !(e->summary = atdb_message_new(&cli->arena, &atdb__export_summary__descriptor)))
+        return atdb_fail_nomem(err);
+    ATDB_TRY(atdb_spool_open(&writing.file, err));
+    const atdb_status status = atdb_shared_code_export(
+        &e->shared, e->device, e->summary->records ? e->spool : NULL, e->format, &writing, err);
+    atdb_spool_close(&e->spool);
+    e->spool = writing.file;
+    e->summary->records = writing.records;
+    ATDB_TRY(status);
+    if (ferror(e->spool) || fflush(e->spool) != 0)
+        return atdb_fail(err, ATDB_ERR_IO, "writing a temporary file: %s", strerror(errno));
+    return daemon_had_none && !writing.records ? ATDB_MISS : ATDB_OK;
+}
+
+static atdb_status export_to_file(atdb_cli *cli, exporting *e, atdb_error *err)
+{
+    if (!e->format->is_peers)
+        ATDB_TRY(atdb_shared_code_open(cli, &e->shared, err));
+    ATDB_TRY(choose_device(cli, e, err));
+    atdb_status status = download(cli, e, err);
+    if (e->shared.catalogue.count && (status == ATDB_OK || status == ATDB_MISS))
+        status = add_shared_code(cli, e, err);
+    ATDB_TRY(status);
+    const uint64_t bytes = (uint64_t)ftello(e->spool);
     if (!cli->given[ATDB_OPT_OVERWRITE] && !is_standard_output(cli->file))
-        ATDB_TRY(atdb_overwrite_check(cli->file, spool, format, err));
-    ATDB_TRY(deliver(cli->file, spool, err));
-    return report(cli, format, summary, bytes, err);
+        ATDB_TRY(atdb_overwrite_check(cli->file, e->spool, e->format, err));
+    ATDB_TRY(deliver(cli->file, e->spool, err));
+    return report(cli, e->format, e->summary, bytes, err);
 }
 
 /* Such a name most likely lacks its --format. */
@@ -216,10 +263,10 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
                   (format == &atdb_format_xla && strcasecmp(encoding_of(cli), "binary") == 0);
     if (binary && is_standard_output(cli->file) && isatty(STDOUT_FILENO))
         return atdb_misuse(cli, err, "a map is binary; redirect it, or name a file");
-    FILE *spool = NULL;
-    ATDB_TRY(atdb_spool_open(&spool, err));
-    atdb_status status = export_through(cli, format, spool, err);
-    fclose(spool);
+    exporting e = {.format = format};
+    const atdb_status status = export_to_file(cli, &e, err);
+    atdb_spool_close(&e.spool);
+    atdb_shared_code_close(&e.shared);
     return status;
 }
 

@@ -1,13 +1,20 @@
-/* atdb list: the stored records that pass a filter, a page at a time. */
+/* atdb list: the stored records that pass a filter, a page at a time. The plans and artifacts
+ * that only the shared folder has follow each device's others. */
+#include <string.h>
+
 #include "cli/manage.h"
 #include "cli/output/table.h"
+#include "cli/shared_code.h"
 
 typedef struct listing {
     atdb_cli *cli;
     atdb_path route;
     atdb_text_table table;
     const char *heading; /* the device, until its first record is shown */
+    bool in_folder;      /* what is being shown */
     size_t printed;
+    atdb_shared_code shared;
+    bool *daemon_has; /* for each item of its catalogue */
 } listing;
 
 static void add_row(listing *l, const Atdb__ListedRecord *listed)
@@ -30,15 +37,15 @@ static void add_row(listing *l, const Atdb__ListedRecord *listed)
 
 static atdb_status show(listing *l, const Atdb__ListedRecord *listed, atdb_error *err)
 {
-    if (!atdb_list_item_is_whole(listed))
-        return ATDB_OK;
     if (l->cli->given[ATDB_OPT_JSON]) {
         atdb_line line = atdb_line_of_record(listed);
+        if (l->in_folder)
+            atdb_line_set(&line, "shared", json_true());
         return atdb_line_print(&line, err);
     }
     if (l->heading) {
         fputs(l->printed ? "\n" : "", stdout);
-        atdb_say(stdout, "%s", l->heading);
+        atdb_say(stdout, "%s%s", l->heading, l->in_folder ? ", in the shared folder" : "");
         l->heading = NULL;
     }
     l->printed++;
@@ -46,24 +53,94 @@ static atdb_status show(listing *l, const Atdb__ListedRecord *listed, atdb_error
     return ATDB_OK;
 }
 
+static void note_if_shared(listing *l, const Atdb__ListedRecord *listed)
+{
+    const atdb_catalogue *catalogue = &l->shared.catalogue;
+    const atdb_kind kind = (atdb_kind)listed->record->key->problem->kind_case;
+    atdb_hash hash;
+    if (atdb_hash_parse(listed->hash, &hash, NULL) != ATDB_OK)
+        return;
+    const atdb_catalogue_item *item =
+        atdb_catalogue_find(catalogue, listed->record->device, kind, &hash);
+    if (item)
+        l->daemon_has[item - catalogue->items] = true;
+}
+
 static atdb_status list_page(const void *reply, const char **next, void *context, atdb_error *err)
 {
     listing *l = context;
     const Atdb__RecordPage *page = reply;
-    for (size_t i = 0; i < page->n_results; i++)
+    for (size_t i = 0; i < page->n_results; i++) {
+        if (!atdb_list_item_is_whole(page->results[i]))
+            continue;
+        note_if_shared(l, page->results[i]);
         ATDB_TRY(show(l, page->results[i], err));
+    }
     *next = page->next;
     return atdb_text_table_flush(&l->table, err);
 }
 
-static atdb_status list_device(const Atdb__DeviceSummary *device, void *context, atdb_error *err)
+static void begin_table(listing *l, const char *device, bool in_folder)
 {
-    listing *l = context;
-    l->heading = device->device;
+    l->heading = device;
+    l->in_folder = in_folder;
     l->table = (atdb_text_table){.headings = {"HASH", "KIND", "LIBRARIES", ">DEFAULT", ">BEST",
                                               ">SPEED-UP", "PROBLEM", "REMARK"}};
-    return atdb_cli_each_page(l->cli, device->device, &l->route, &atdb__record_page__descriptor,
-                              list_page, l, err);
+}
+
+static atdb_status list_from_daemon(listing *l, const char *device, atdb_error *err)
+{
+    begin_table(l, device, false);
+    return atdb_cli_each_page(l->cli, device, &l->route, &atdb__record_page__descriptor, list_page,
+                              l, err);
+}
+
+static atdb_status show_shared(listing *l, const atdb_catalogue_item *item, atdb_arena *arena,
+                               atdb_error *err)
+{
+    atdb_record record;
+    atdb_hash_text hash = atdb_hash_format(&item->hash);
+    Atdb__ListedRecord listed = ATDB__LISTED_RECORD__INIT;
+    ATDB_TRY(atdb_shared_code_read(&l->shared, item, arena, &record, err));
+    listed.hash = hash.text;
+    listed.kind = (char *)atdb_name_of(&atdb_kind_names, item->kind);
+    listed.record = record.message;
+    listed.banned = atdb_shared_code_is_banned(&l->shared, &record);
+    return show(l, &listed, err);
+}
+
+static atdb_status list_from_folder(listing *l, const char *device, atdb_error *err)
+{
+    const atdb_catalogue *catalogue = &l->shared.catalogue;
+    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
+    atdb_status status = ATDB_OK;
+    begin_table(l, device, true);
+    for (size_t i = 0; i < catalogue->count && status == ATDB_OK; i++, atdb_arena_reset(&arena))
+        if (!l->daemon_has[i] && strcmp(catalogue->items[i].device.text, device) == 0)
+            status = show_shared(l, &catalogue->items[i], &arena, err);
+    atdb_arena_free(&arena);
+    const atdb_status flushed = atdb_text_table_flush(&l->table, status == ATDB_OK ? err : NULL);
+    return status == ATDB_OK ? flushed : status;
+}
+
+static atdb_status list_device(const Atdb__DeviceSummary *device, void *context, atdb_error *err)
+{
+    if (device->records)
+        ATDB_TRY(list_from_daemon(context, device->device, err));
+    return list_from_folder(context, device->device, err);
+}
+
+static atdb_status list_all(listing *l, atdb_error *err)
+{
+    atdb_cli *cli = l->cli;
+    Atdb__DeviceList *held = NULL;
+    ATDB_TRY(atdb_cli_query_filter(cli, &l->route, err));
+    ATDB_TRY(atdb_shared_code_open(cli, &l->shared, err));
+    l->daemon_has = atdb_arena_alloc(&cli->arena, l->shared.catalogue.count + 1, sizeof(bool));
+    if (!l->daemon_has)
+        return atdb_fail_nomem(err);
+    ATDB_TRY(atdb_shared_code_survey(cli, &l->shared, &held, err));
+    return atdb_cli_each_device(cli, held, list_device, l, err);
 }
 
 static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
@@ -72,10 +149,10 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
     listing l = {.cli = cli, .route = {"results?limit=500"}};
     atdb_filter filter;
     ATDB_TRY(atdb_cli_filter(cli, &filter, err));
-    ATDB_TRY(atdb_cli_query_filter(cli, &l.route, err));
-    ATDB_TRY(atdb_cli_each_device(cli, list_device, &l, err));
-    if (l.printed || cli->given[ATDB_OPT_JSON])
-        return ATDB_OK;
+    const atdb_status status = list_all(&l, err);
+    atdb_shared_code_close(&l.shared);
+    if (status != ATDB_OK || l.printed || cli->given[ATDB_OPT_JSON])
+        return status;
     puts(filter.kinds == ATDB_BIT(ATDB_KIND_BAN)     ? "No bans."
          : filter.kinds == ATDB_BIT(ATDB_KIND_ALIAS) ? "No aliases."
          : filter.terms                              ? "No record matches."

@@ -95,6 +95,11 @@ atdb_packed atdb_packs_find(atdb_packs *packs, const atdb_hash *id)
     return best;
 }
 
+bool atdb_packs_is_current(atdb_packs *packs, const atdb_pack_entry *entry)
+{
+    return entry->kind != ATDB_KIND_CHUNK && atdb_packs_find(packs, &entry->id).entry == entry;
+}
+
 atdb_status atdb_packs_read(const atdb_packs *packs, atdb_packed packed, uint8_t *out,
                             atdb_error *err)
 {

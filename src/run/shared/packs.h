@@ -45,6 +45,8 @@ typedef struct atdb_packed {
 
 /* It touches no file. */
 atdb_packed atdb_packs_find(atdb_packs *packs, const atdb_hash *id);
+/* Whether the entry is one that jobs get, and not a part of one or an outdated copy. */
+bool atdb_packs_is_current(atdb_packs *packs, const atdb_pack_entry *entry);
 /* As atdb_pack_read(). */
 atdb_status atdb_packs_read(const atdb_packs *packs, atdb_packed packed, uint8_t *out,
                             atdb_error *err);
@@ -56,7 +58,7 @@ atdb_status atdb_packs_trim(atdb_packs *packs, atdb_error *err);
 atdb_status atdb_packs_compact(atdb_packs *packs, atdb_error *err);
 
 /* deletion.c: deletes the plans and artifacts that pass the filter and, if `hash_count` is not 0,
- * have one of the hashes. An artifact's is the one that it has with this user as its writer. */
+ * have one of the hashes, as catalogue.h gives them. */
 typedef struct atdb_pack_deletion {
     atdb_filter filter;
     const char *const *hashes;
