@@ -38,3 +38,19 @@ def test_misses_cost_no_lookup_and_a_later_result_still_hits(host, source):
         assert 32 <= lookups(daemon) - before <= 33
         misses = host.call(ATDB, "--server", daemon.socket, "misses", "--json").out.splitlines()
         assert sum(int(json.loads(line)["count"]) for line in misses) == 3 * SHAPES
+
+
+@pytest.mark.parametrize(("shapes", "hits"), [(SHAPES, 0), (3, 1)])
+def test_a_rank_that_still_asks_gets_what_one_that_stopped_would(host, shapes, hits):
+    daemon = host.daemon("--libs", STANDIN, "--tune-misses", "off")
+    server = ("--server", daemon.socket)
+    host.call(ATDB, *server, "run", "--", JOB, TUNED)
+    tuned = host.new_folder() / "tuned.jsonl"
+    tuned.write_text(host.call(ATDB, *server, "misses", "--json").out)
+    script = (
+        f"RANK=0 {JOB} 'gemm m=1 n=1 k=1 shapes={shapes}'"
+        f" && LD_PRELOAD= {ATDB} --server {daemon.socket} tune {tuned}"
+        f" && RANK=1 {JOB} '{TUNED}'"
+    )
+    ran = host.call(ATDB, *server, "run", "--json", "--", "sh", "-c", script)
+    assert ran.summary["hits"] == hits
