@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -178,6 +179,23 @@ static char **daemon_environment(void)
     return kept;
 }
 
+/* The daemon serves later jobs too, so the soft limits of the one that starts it must not hold. */
+static void lift_soft_limits(void)
+{
+    enum { USUAL_STACK_BYTES = 8 << 20 }; /* which is also the size of each thread's */
+    static const int resources[] = {RLIMIT_CPU,  RLIMIT_FSIZE, RLIMIT_AS,
+                                    RLIMIT_DATA, RLIMIT_NPROC, RLIMIT_STACK};
+    for (size_t i = 0; i < ATDB_COUNT(resources); i++) {
+        struct rlimit limit;
+        if (getrlimit(resources[i], &limit) != 0)
+            continue;
+        limit.rlim_cur = resources[i] == RLIMIT_STACK && limit.rlim_max > USUAL_STACK_BYTES
+                             ? USUAL_STACK_BYTES
+                             : limit.rlim_max;
+        setrlimit(resources[i], &limit);
+    }
+}
+
 static _Noreturn void become_daemon(const start *s, char **environment)
 {
     const char *argv[] = {ATDB_PRIVATE_NAME,      "--db",
@@ -190,6 +208,7 @@ static _Noreturn void become_daemon(const start *s, char **environment)
     atdb_detach(NULL, 0);
     for (int number = 1; number < NSIG; number++)
         (void)signal(number, SIG_DFL);
+    lift_soft_limits();
     if (chdir("/") == 0)
         execve(s->program.text, (char *const *)argv, environment);
     _exit(127);

@@ -220,3 +220,10 @@ def test_runs_that_record_to_one_file_at_once_lose_nothing(host):
         host, None, "[compile_once(str(i), 300_000) for i in range(8)]", "--map", recording
     )
     assert replay.result == ["restored"] * 8
+
+
+def test_the_private_daemon_does_not_keep_its_first_jobs_soft_limits(host):
+    own = {"ATDB_PRIVATE_DIR": host.new_folder() / "private"}
+    host.call("sh", "-c", f"ulimit -S -f 8000 && exec {ATDB} run -- {JOB} linear", **own)
+    large = "compile_once('large', 12_000_000)"
+    assert [evaluate(host, None, large, **own).result for _ in range(2)] == ["compiled", "restored"]
