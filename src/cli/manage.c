@@ -1,4 +1,5 @@
 #include "cli/manage.h"
+#include "cli/shared_code.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -32,17 +33,31 @@ atdb_status atdb_cli_read_subjects(atdb_cli *cli, atdb_list *list, atdb_error *e
     return ATDB_OK;
 }
 
-atdb_status atdb_cli_known_device(atdb_cli *cli, const char *text, atdb_identifier *out,
-                                  atdb_error *err)
+static atdb_status find_device(const atdb_cli *cli, const char *text, const Atdb__DeviceList *held,
+                               atdb_identifier *out, atdb_error *err)
 {
-    Atdb__DeviceList *held = NULL;
     const Atdb__DeviceSummary *only = NULL;
     atdb_device parsed;
-    ATDB_TRY(atdb_target_survey(cli, &held, err));
     ATDB_TRY(atdb_target_named_device(text, held, out, err));
     if (atdb_identifier_parse(out->text, &parsed) || cli->given[ATDB_OPT_FORCE])
         return ATDB_OK;
     return atdb_target_held_device(text, held, &only, err);
+}
+
+/* The shared folder is slow to read, so it is asked only about a device that the daemon lacks. */
+atdb_status atdb_cli_known_device(atdb_cli *cli, const char *text, atdb_identifier *out,
+                                  atdb_error *err)
+{
+    Atdb__DeviceList *held = NULL;
+    ATDB_TRY(atdb_target_survey(cli, &held, err));
+    atdb_status status = find_device(cli, text, held, out, err);
+    if (status != ATDB_MISS || !cli->given[ATDB_OPT_SHARED_DIR])
+        return status;
+    atdb_shared_code code;
+    if ((status = atdb_shared_code_open(cli, &(atdb_filter){0}, &code, err)) == ATDB_OK)
+        status = atdb_shared_code_survey(cli, &code, &held, err);
+    atdb_shared_code_close(cli, &code);
+    return status == ATDB_OK ? find_device(cli, text, held, out, err) : status;
 }
 
 atdb_status atdb_cli_explain(atdb_cli *cli, atdb_arena *arena, Atdb__ExplainRequest request,
@@ -55,7 +70,11 @@ atdb_status atdb_cli_explain(atdb_cli *cli, atdb_arena *arena, Atdb__ExplainRequ
     }
     const atdb_http_request call = {
         .path = "/v1/explain", .body = &request.base, .reply_type = &atdb__explanation__descriptor};
-    ATDB_TRY(atdb_cli_call(cli, arena, call, out, err));
+    atdb_status status = atdb_cli_call(cli, arena, call, out, err);
+    if (status == ATDB_MISS && *request.hash && cli->given[ATDB_OPT_SHARED_DIR] &&
+        (status = atdb_shared_code_lend_plan(cli, request.hash, err)) == ATDB_OK)
+        status = atdb_cli_call(cli, arena, call, out, err);
+    ATDB_TRY(status);
     const Atdb__Explanation *e = *out;
     if (!e->key || !e->key->problem || !e->answer ||
         (e->record && !atdb_list_item_is_whole(e->record)) ||

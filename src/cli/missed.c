@@ -1,5 +1,6 @@
 #include "cli/missed.h"
 
+#include "cli/output/output.h"
 #include "record/miss.h"
 
 #include <string.h>
@@ -43,6 +44,13 @@ atdb_status atdb_missed_fetch(atdb_cli *cli, Atdb__MissList **out, atdb_error *e
 atdb_status atdb_missed_fetch_singly(atdb_cli *cli, Atdb__MissList **out, atdb_error *err)
 {
     return fetch(cli, "/v1/misses?singly=1", out, err);
+}
+
+void atdb_missed_say_none_are_shared(const atdb_cli *cli)
+{
+    if (cli->given[ATDB_OPT_SHARED_DIR] && cli->daemon_is_private)
+        atdb_say(stderr, "atdb: the shared folder keeps no misses; `atdb run --tune` checks and "
+                         "tunes a job's own");
 }
 
 atdb_status atdb_missed_item(const Atdb__MissedProblem *miss, atdb_list_item *out, atdb_error *err)

@@ -11,6 +11,9 @@ atdb_status atdb_missed_fetch(atdb_cli *cli, Atdb__MissList **out, atdb_error *e
 /* The same with each size by itself, and with those that are only checked. */
 atdb_status atdb_missed_fetch_singly(atdb_cli *cli, Atdb__MissList **out, atdb_error *err);
 
+/* For a command that has found none. With a shared folder, users may expect other hosts'. */
+void atdb_missed_say_none_are_shared(const atdb_cli *cli);
+
 atdb_status atdb_missed_item(const Atdb__MissedProblem *miss, atdb_list_item *out, atdb_error *err);
 
 /* Leaves only this user's, and those whose jobs did not say whose they were. Returns how many it

@@ -16,9 +16,11 @@ typedef struct atdb_shared_code {
     atdb_frozen rules; /* the daemon's bans and aliases */
 } atdb_shared_code;
 
-/* Those that pass the command's filter, on any device; none without a shared folder. */
-atdb_status atdb_shared_code_open(atdb_cli *cli, atdb_shared_code *out, atdb_error *err);
-void atdb_shared_code_close(atdb_shared_code *code);
+/* Those that pass the filter; none without a shared folder. Closing tells of the files that were
+ * passed over. */
+atdb_status atdb_shared_code_open(atdb_cli *cli, const atdb_filter *filter, atdb_shared_code *out,
+                                  atdb_error *err);
+void atdb_shared_code_close(const atdb_cli *cli, atdb_shared_code *code);
 
 /* As atdb_target_survey(), followed by the devices that only the folder has. */
 atdb_status atdb_shared_code_survey(atdb_cli *cli, const atdb_shared_code *code,
@@ -30,10 +32,14 @@ atdb_status atdb_shared_code_read(const atdb_shared_code *code, const atdb_catal
 
 bool atdb_shared_code_is_banned(const atdb_shared_code *code, const atdb_record *record);
 
-/* Writes the daemon's export with those of `device` added, or with all if that is NULL. `daemons`
- * is in the same format, which is one of ours, or is NULL. Banned plans are left out. */
-atdb_status atdb_shared_code_export(atdb_shared_code *code, const char *device, FILE *daemons,
-                                    const atdb_format *format, atdb_writing *writing,
-                                    atdb_error *err);
+/* shared_export.c: replaces `*spool`, which is the daemon's export in one of our formats or else
+ * NULL, by one that also has those of `device`, or all if that is NULL. Banned plans are left out.
+ */
+atdb_status atdb_shared_code_add_to_export(atdb_shared_code *code, const char *device,
+                                           const atdb_format *format, FILE **spool,
+                                           uint64_t *records, atdb_error *err);
+
+/* Gives the private daemon the folder's plans of that hash, so that it can explain or ban them. */
+atdb_status atdb_shared_code_lend_plan(atdb_cli *cli, const char *hash, atdb_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 #include "cli/sharing.h"
 
+#include "cli/output/output.h"
 #include "run/shared/reports.h"
 #include "run/shared/results.h"
 
@@ -29,13 +30,27 @@ atdb_status atdb_cli_blame_folder(atdb_status status, atdb_error *err)
     return status;
 }
 
+void atdb_cli_say_passed_over(const atdb_cli *cli, atdb_passed_over passed_over)
+{
+    static atdb_passed_over said;
+    const char *folder = cli->given[ATDB_OPT_SHARED_DIR];
+    atdb_error why;
+    if (!said.has_untrusted && atdb_passed_over_check_trust(&passed_over, folder, &why) != ATDB_OK)
+        atdb_say(stderr, "atdb: %s", why.message);
+    if (!*said.damaged.text && atdb_passed_over_check_damage(&passed_over, folder, &why) != ATDB_OK)
+        atdb_say(stderr, "atdb: %s", why.message);
+    atdb_passed_over_merge(&said, &passed_over);
+}
+
 atdb_status atdb_cli_pull_shared(atdb_cli *cli, atdb_error *err)
 {
     const atdb_shared_options shared = atdb_cli_shared_options(cli);
     if (!shared.path || !cli->daemon_is_private)
         return ATDB_OK;
-    return atdb_cli_blame_folder(
-        atdb_shared_results_pull(&shared, cli->http, &(atdb_shared_results){0}, err), err);
+    atdb_shared_results results = {0};
+    const atdb_status status = atdb_shared_results_pull(&shared, cli->http, &results, err);
+    atdb_cli_say_passed_over(cli, results.passed_over);
+    return atdb_cli_blame_folder(status, err);
 }
 
 atdb_status atdb_cli_pull_shared_reports(atdb_cli *cli, atdb_error *err)
@@ -60,6 +75,20 @@ atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err)
     return atdb_cli_blame_folder(status, err);
 }
 
+atdb_status atdb_cli_import_shared(atdb_cli *cli, FILE *file, atdb_error *err)
+{
+    const atdb_shared_options shared = atdb_cli_shared_options(cli);
+    const atdb_pack_import terms = {.trust_plans = cli->given[ATDB_OPT_TRUST_PLANS] != NULL,
+                                    .restore = cli->given[ATDB_OPT_RESTORE] != NULL,
+                                    .deletions = cli->given[ATDB_OPT_DELETIONS] != NULL};
+    if (!shared.path || !cli->daemon_is_private || !(terms.trust_plans || terms.deletions))
+        return ATDB_OK;
+    atdb_packs packs = ATDB_PACKS(&shared);
+    const atdb_status status = atdb_packs_import(&packs, file, terms, err);
+    atdb_packs_free(&packs);
+    return atdb_cli_blame_folder(status, err);
+}
+
 atdb_status atdb_cli_delete_shared(atdb_cli *cli, atdb_pack_deletion *deletion, atdb_error *err)
 {
     const atdb_shared_options shared = atdb_cli_shared_options(cli);
@@ -67,6 +96,7 @@ atdb_status atdb_cli_delete_shared(atdb_cli *cli, atdb_pack_deletion *deletion, 
         return ATDB_OK;
     atdb_packs packs = ATDB_PACKS(&shared);
     const atdb_status status = atdb_packs_delete(&packs, deletion, err);
+    atdb_cli_say_passed_over(cli, atdb_packs_passed_over(&packs));
     atdb_packs_free(&packs);
     return atdb_cli_blame_folder(status, err);
 }

@@ -14,10 +14,15 @@ atdb_shared_options atdb_cli_shared_options(const atdb_cli *cli);
 /* Gives `status`, having said in a failure that it is the folder's. */
 atdb_status atdb_cli_blame_folder(atdb_status status, atdb_error *err);
 
+/* Tells of each sort once, on standard error. */
+void atdb_cli_say_passed_over(const atdb_cli *cli, atdb_passed_over passed_over);
+
 /* These do nothing without a shared folder, or with another daemon than the private one. */
 atdb_status atdb_cli_pull_shared(atdb_cli *cli, atdb_error *err);
 atdb_status atdb_cli_pull_shared_reports(atdb_cli *cli, atdb_error *err);
 atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err);
+/* The plans and artifacts of a file in one of our formats, which the daemon has just imported. */
+atdb_status atdb_cli_import_shared(atdb_cli *cli, FILE *file, atdb_error *err);
 
 /* Deletes its plans and artifacts, beside any daemon. It does nothing without a shared folder. */
 atdb_status atdb_cli_delete_shared(atdb_cli *cli, atdb_pack_deletion *deletion, atdb_error *err);

@@ -25,8 +25,8 @@ atdb_status atdb_artifact_key(atdb_arena *arena, const char *cache, const char *
 atdb_status atdb_chunk_key(atdb_arena *arena, const uint8_t sha256[SHA256_DIGEST_SIZE],
                            atdb_key *out, atdb_error *err);
 
-/* Gives an artifact's record another writer, and leaves any other record as it is. The message must
- * then be sealed. */
+/* Gives an artifact's record another writer, and leaves any other record as it is. The message
+ * borrows the writer, and must then be sealed. */
 atdb_status atdb_artifact_attribute(atdb_arena *arena, Atdb__Record *message, const char *writer,
                                     atdb_error *err);
 

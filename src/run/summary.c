@@ -178,7 +178,9 @@ static void print_advice(const atdb_run_options *options, const atdb_path *comma
         atdb_say(stderr, "atdb: the daemon cannot tune with this job's GPU and libraries; run: %s",
                  command->text);
     else if (options->daemon_is_temporary) /* it will not see the GPU idle */
-        atdb_say(stderr, "atdb: to tune the misses, add --tune, or run next: %s", command->text);
+        atdb_say(stderr, "atdb: to tune the misses, add --tune, or run next%s: %s",
+                 options->store_is_temporary ? " in this container or allocation" : "",
+                 command->text);
     else if (d->tunes_when_idle)
         atdb_say(stderr, "atdb: misses are tuned when the GPU is idle, or at once with: %s",
                  command->text);

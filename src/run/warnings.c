@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
-#include <unistd.h>
 
 ATDB_PRINTF(2, 3) static void warn(json_t *all, const char *format, ...)
 {
@@ -58,17 +57,12 @@ static void warn_of_folder(json_t *all, atdb_run *run, const atdb_run_tally *t)
         warn(all, "the shared folder %s: %s", path, shared.trouble.message);
     if (shared.is_no_volume && (shared.given || t->tunable))
         warn(all, "%s is this container's own and ends with it; mount a volume there", path);
-    if (!shared.untrusted || !(t->compiled || t->artifacts.made || t->misses))
-        return;
-    if (shared.untrusted_owner == geteuid() || shared.untrusted_owner == 0)
-        warn(all,
-             "files in %s were passed over, since others can change them; run chmod go-w on them",
-             path);
-    else
-        warn(all,
-             "files of others in %s were passed over; make it a team's (chgrp -R GROUP; chmod "
-             "2770), or add: --trust %u",
-             path, (unsigned)shared.untrusted_owner);
+    atdb_error why;
+    if (atdb_passed_over_check_damage(&shared.passed_over, path, &why) != ATDB_OK)
+        warn(all, "%s", why.message);
+    if ((t->compiled || t->artifacts.made || t->misses) &&
+        atdb_passed_over_check_trust(&shared.passed_over, path, &why) != ATDB_OK)
+        warn(all, "%s", why.message);
 }
 
 static void warn_of_loss(json_t *all, const atdb_run_options *options, const atdb_run_tally *t)

@@ -38,6 +38,8 @@ static void say_what_was_done(const atdb_audit *audit)
                  atdb_phrase_count(audit->checked, "problem").text, *audit->target ? " on " : "",
                  audit->target, audit->wrong);
     fflush(stdout);
+    if (audit->cli->given[ATDB_OPT_MISSES] && !audit->checked && !audit->failed)
+        atdb_missed_say_none_are_shared(audit->cli);
     if (audit->stored)
         atdb_say(stderr, "atdb: under `atdb run`, jobs now get a verified kernel for %s",
                  atdb_phrase_count(audit->stored, "problem").text);

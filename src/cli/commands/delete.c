@@ -48,8 +48,11 @@ static atdb_phrase phrase_reach(const Atdb__DeleteSummary *summary)
 }
 
 static atdb_status rehearse(deletion *d, const Atdb__DeleteRequest *body, Atdb__DeleteSummary **out,
-                            atdb_error *err)
+                            atdb_pack_deletion *in_folder, atdb_error *err)
 {
+    *in_folder = d->in_folder;
+    in_folder->dry_run = true;
+    ATDB_TRY(atdb_cli_delete_shared(d->cli, in_folder, err));
     atdb_path route = d->route;
     ATDB_TRY(atdb_query_add(&route, "dry_run", "1", err));
     const atdb_http_request request = {
@@ -66,10 +69,8 @@ static atdb_phrase phrase_in_folder(uint64_t count)
 static atdb_status confirm(deletion *d, const Atdb__DeleteRequest *body, atdb_error *err)
 {
     Atdb__DeleteSummary *trial = NULL;
-    ATDB_TRY(rehearse(d, body, &trial, err));
-    atdb_pack_deletion in_folder = d->in_folder;
-    in_folder.dry_run = true;
-    ATDB_TRY(atdb_cli_delete_shared(d->cli, &in_folder, err));
+    atdb_pack_deletion in_folder;
+    ATDB_TRY(rehearse(d, body, &trial, &in_folder, err));
     if (!trial->records && !in_folder.count)
         return ATDB_OK;
     size_t devices = trial->n_groups > 0;
@@ -94,12 +95,18 @@ static atdb_status confirm(deletion *d, const Atdb__DeleteRequest *body, atdb_er
 static atdb_status refuse_ambiguous(deletion *d, const Atdb__DeleteRequest *body, atdb_error *err)
 {
     Atdb__DeleteSummary *trial = NULL;
-    ATDB_TRY(rehearse(d, body, &trial, err));
-    for (size_t i = 1; i < trial->n_groups; i++)
-        if (strcmp(trial->groups[i]->device, trial->groups[0]->device) != 0)
+    atdb_pack_deletion in_folder;
+    ATDB_TRY(rehearse(d, body, &trial, &in_folder, err));
+    const size_t groups = trial->n_groups;
+    const char *first = groups ? trial->groups[0]->device : in_folder.devices[0].text;
+    for (size_t i = 0; i < groups + ATDB_COUNT(in_folder.devices); i++) {
+        const char *other =
+            i < groups ? trial->groups[i]->device : in_folder.devices[i - groups].text;
+        if (*other && strcmp(other, first) != 0)
             return atdb_fail(err, ATDB_ERR_INVALID,
-                             "both '%s' and '%s' have such records; give --device, or --all",
-                             trial->groups[0]->device, trial->groups[i]->device);
+                             "both '%s' and '%s' have such records; give --device, or --all", first,
+                             other);
+    }
     return ATDB_OK;
 }
 
@@ -129,6 +136,15 @@ static atdb_status send_batch(deletion *d, const char **hashes, size_t count, at
     return atdb_text_table_flush(&d->table, err);
 }
 
+static atdb_status print_folders_line(const atdb_pack_deletion *in_folder, atdb_error *err)
+{
+    atdb_line line = {0};
+    atdb_line_set(&line, "shared", json_true());
+    atdb_line_number(&line, "records", in_folder->count);
+    atdb_line_set(&line, "dry_run", json_boolean(in_folder->dry_run));
+    return atdb_line_print(&line, err);
+}
+
 static atdb_status delete_matching(atdb_cli *cli, const char *route, const char **hashes,
                                    size_t count, atdb_error *err)
 {
@@ -153,6 +169,8 @@ static atdb_status delete_matching(atdb_cli *cli, const char *route, const char 
                  atdb_phrase_count(d.records, "record").text, d.reach.text,
                  phrase_in_folder(d.in_folder.count).text,
                  d.misses ? atdb_phrase_of(", and %" PRIu64 " of the misses", d.misses).text : "");
+    else if (d.in_folder.count)
+        ATDB_TRY(print_folders_line(&d.in_folder, err));
     if (d.missing > d.in_folder.count && hashes == cli->words)
         return atdb_fail(err, ATDB_MISS, "there is no record %s%s", d.first_missing,
                          d.missing > 1 ? ", nor of some other hashes given" : "");

@@ -4,6 +4,7 @@
 #include "cli/manage.h"
 #include "cli/map_index.h"
 #include "cli/output/differences.h"
+#include "cli/shared_code.h"
 
 #include <string.h>
 
@@ -68,16 +69,28 @@ static atdb_status read_file(atdb_cli *cli, const char *name, atdb_map_index *ou
     return status;
 }
 
+static atdb_status add_shared_code(atdb_cli *cli, FILE **spool, atdb_error *err)
+{
+    atdb_shared_code code;
+    atdb_status status = atdb_shared_code_open(cli, &(atdb_filter){0}, &code, err);
+    if (status == ATDB_OK && code.catalogue.count)
+        status = atdb_shared_code_add_to_export(&code, NULL, &atdb_format_map, spool,
+                                                &(uint64_t){0}, err);
+    atdb_shared_code_close(cli, &code);
+    return status;
+}
+
 static atdb_status read_daemon(atdb_cli *cli, atdb_map_index *out, atdb_error *err)
 {
     FILE *spool = NULL;
     ATDB_TRY(atdb_spool_open(&spool, err));
     const atdb_http_request request = {.path = "/v1/export", .download = spool};
     atdb_status status = atdb_cli_call(cli, &cli->arena, request, NULL, err);
-    rewind(spool);
     if (status == ATDB_OK)
+        status = add_shared_code(cli, &spool, err);
+    if (status == ATDB_OK && (status = atdb_spool_rewind(spool, err)) == ATDB_OK)
         status = atdb_map_index_read(out, spool, err);
-    fclose(spool);
+    atdb_spool_close(&spool);
     return status;
 }
 

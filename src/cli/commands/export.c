@@ -202,31 +202,26 @@ static atdb_status download(atdb_cli *cli, exporting *e, atdb_error *err)
     return e->format == &atdb_format_map ? check_map(e->spool, &e->summary->records, err) : ATDB_OK;
 }
 
-/* Replaces the spool. The daemon has no summary if it had nothing, and has then said so in `err`.
- */
+/* The daemon gives no summary if it has nothing, and has then said so in `err`. */
 static atdb_status add_shared_code(atdb_cli *cli, exporting *e, atdb_error *err)
 {
     const bool daemon_had_none = !e->summary;
-    atdb_writing writing = {0};
     if (daemon_had_none &&
         !(e->summary = atdb_message_new(&cli->arena, &atdb__export_summary__descriptor)))
         return atdb_fail_nomem(err);
-    ATDB_TRY(atdb_spool_open(&writing.file, err));
-    const atdb_status status = atdb_shared_code_export(
-        &e->shared, e->device, e->summary->records ? e->spool : NULL, e->format, &writing, err);
-    atdb_spool_close(&e->spool);
-    e->spool = writing.file;
-    e->summary->records = writing.records;
-    ATDB_TRY(status);
-    if (ferror(e->spool) || fflush(e->spool) != 0)
-        return atdb_fail(err, ATDB_ERR_IO, "writing a temporary file: %s", strerror(errno));
-    return daemon_had_none && !writing.records ? ATDB_MISS : ATDB_OK;
+    if (!e->summary->records)
+        atdb_spool_close(&e->spool);
+    ATDB_TRY(atdb_shared_code_add_to_export(&e->shared, e->device, e->format, &e->spool,
+                                            &e->summary->records, err));
+    return daemon_had_none && !e->summary->records ? ATDB_MISS : ATDB_OK;
 }
 
 static atdb_status export_to_file(atdb_cli *cli, exporting *e, atdb_error *err)
 {
+    atdb_filter filter;
+    ATDB_TRY(atdb_cli_filter(cli, &filter, err));
     if (!e->format->is_peers)
-        ATDB_TRY(atdb_shared_code_open(cli, &e->shared, err));
+        ATDB_TRY(atdb_shared_code_open(cli, &filter, &e->shared, err));
     ATDB_TRY(choose_device(cli, e, err));
     atdb_status status = download(cli, e, err);
     if (e->shared.catalogue.count && (status == ATDB_OK || status == ATDB_MISS))
@@ -266,7 +261,7 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
     exporting e = {.format = format};
     const atdb_status status = export_to_file(cli, &e, err);
     atdb_spool_close(&e.spool);
-    atdb_shared_code_close(&e.shared);
+    atdb_shared_code_close(cli, &e.shared);
     return status;
 }
 

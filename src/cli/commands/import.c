@@ -4,6 +4,8 @@
 #include "cli/filter.h"
 #include "cli/manage.h"
 #include "cli/output/output.h"
+#include "cli/sharing.h"
+#include "formats/maps/format.h"
 
 #include <fts.h>
 #include <inttypes.h>
@@ -74,7 +76,11 @@ static atdb_status send_file(atdb_cli *cli, FILE **file, Atdb__ImportSummary **o
     ATDB_TRY(choose_route(cli, &route, err));
     const atdb_http_request request = {
         .path = route.text, .upload = *file, .reply_type = &atdb__import_summary__descriptor};
-    return atdb_cli_call(cli, &cli->arena, request, out, err);
+    ATDB_TRY(atdb_cli_call(cli, &cli->arena, request, out, err));
+    const atdb_format *format = NULL;
+    const bool is_ours =
+        atdb_format_find((*out)->format, &format, NULL) == ATDB_OK && !format->is_peers;
+    return is_ours && !(*out)->dry_run ? atdb_cli_import_shared(cli, *file, err) : ATDB_OK;
 }
 
 static atdb_status import_file(atdb_cli *cli, Atdb__ImportSummary **out, atdb_error *err)

@@ -130,12 +130,12 @@ static atdb_status list_device(const Atdb__DeviceSummary *device, void *context,
     return list_from_folder(context, device->device, err);
 }
 
-static atdb_status list_all(listing *l, atdb_error *err)
+static atdb_status list_all(listing *l, const atdb_filter *filter, atdb_error *err)
 {
     atdb_cli *cli = l->cli;
     Atdb__DeviceList *held = NULL;
     ATDB_TRY(atdb_cli_query_filter(cli, &l->route, err));
-    ATDB_TRY(atdb_shared_code_open(cli, &l->shared, err));
+    ATDB_TRY(atdb_shared_code_open(cli, filter, &l->shared, err));
     l->daemon_has = atdb_arena_alloc(&cli->arena, l->shared.catalogue.count + 1, sizeof(bool));
     if (!l->daemon_has)
         return atdb_fail_nomem(err);
@@ -149,8 +149,8 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
     listing l = {.cli = cli, .route = {"results?limit=500"}};
     atdb_filter filter;
     ATDB_TRY(atdb_cli_filter(cli, &filter, err));
-    const atdb_status status = list_all(&l, err);
-    atdb_shared_code_close(&l.shared);
+    const atdb_status status = list_all(&l, &filter, err);
+    atdb_shared_code_close(cli, &l.shared);
     if (status != ATDB_OK || l.printed || cli->given[ATDB_OPT_JSON])
         return status;
     puts(filter.kinds == ATDB_BIT(ATDB_KIND_BAN)     ? "No bans."

@@ -97,6 +97,8 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
     bool json = cli->given[ATDB_OPT_JSON];
     Atdb__MissList *misses = NULL;
     ATDB_TRY(atdb_missed_fetch(cli, &misses, err));
+    if (!misses->n_misses)
+        atdb_missed_say_none_are_shared(cli);
     if (!json && !misses->n_misses)
         atdb_say(stdout, "There are no misses.");
     atdb_text_table table = {

@@ -205,6 +205,8 @@ static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)
                  atdb_phrase_count(one_offs, "problem").text);
     if (misses && misses->n_misses)
         return tune_misses(cli, misses, err);
+    if (misses && !one_offs)
+        atdb_missed_say_none_are_shared(cli);
     if (!cli->given[ATDB_OPT_JSON])
         atdb_say(stdout, "There are no %s to tune.", misses ? "misses" : "problems");
     return ATDB_OK;

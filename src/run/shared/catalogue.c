@@ -10,12 +10,13 @@ atdb_status atdb_catalogue_read(const atdb_packs *packs, atdb_packed packed, atd
                                 atdb_record *out, atdb_error *err)
 {
     const atdb_writer self = atdb_writer_of_user(geteuid());
+    const char *writer = atdb_arena_strdup(arena, self.text);
     uint8_t *bytes = atdb_arena_alloc(arena, packed.entry->size, 1);
-    if (!bytes)
+    if (!writer || !bytes)
         return atdb_fail_nomem(err);
     ATDB_TRY(atdb_packs_read(packs, packed, bytes, err));
     ATDB_TRY(atdb_record_parse(arena, (atdb_bytes){bytes, packed.entry->size}, out, err));
-    ATDB_TRY(atdb_artifact_attribute(arena, out->message, self.text, err));
+    ATDB_TRY(atdb_artifact_attribute(arena, out->message, writer, err));
     return atdb_record_seal(arena, out->message, out, err);
 }
 

@@ -34,7 +34,9 @@ atdb_status atdb_packs_delete(atdb_packs *packs, atdb_pack_deletion *deletion, a
     for (size_t i = 0; i < passed.count && status == ATDB_OK; i++) {
         if (!is_named(deletion, &passed.items[i]))
             continue;
-        deletion->count++;
+        deletion->devices[1] = passed.items[i].device;
+        if (!deletion->count++)
+            deletion->devices[0] = passed.items[i].device;
         if (!deletion->dry_run)
             status = atdb_pack_write(&writer, &passed.items[i].packed.entry->id, 0,
                                      atdb_bytes_of(""), err);

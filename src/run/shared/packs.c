@@ -23,7 +23,7 @@ static atdb_status load(atdb_packs *packs, const atdb_shared_file *listed, atdb_
     atdb_pack *pack = malloc(sizeof *pack);
     if (pack) {
         *pack = (atdb_pack){*listed, .fd = -1, .next = packs->all};
-        (void)atdb_pack_read_index(file, &pack->index, NULL);
+        pack->is_damaged = atdb_pack_read_index(file, &pack->index, NULL) == ATDB_ERR_DAMAGED;
         pthread_mutex_lock(&packs->mutex);
         packs->all = pack;
         pthread_mutex_unlock(&packs->mutex);
@@ -36,7 +36,7 @@ static void rank(atdb_packs *packs, const atdb_shared_files *files)
 {
     uint64_t newer_bytes = 0;
     pthread_mutex_lock(&packs->mutex);
-    packs->untrusted = 0;
+    packs->untrusted = (atdb_passed_over){0};
     for (atdb_pack *pack = packs->all; pack; pack = pack->next)
         pack->rank = 0;
     for (size_t i = 0; i < files->count; newer_bytes += files->items[i++].bytes) {
@@ -44,8 +44,8 @@ static void rank(atdb_packs *packs, const atdb_shared_files *files)
         if (pack) {
             pack->rank = i + 1;
             pack->is_old = newer_bytes > packs->shared->cap_bytes / 2;
-        } else if (!files->items[i].trusted && !packs->untrusted++) {
-            packs->untrusted_owner = files->items[i].owner;
+        } else if (!files->items[i].trusted) {
+            atdb_passed_over_note_untrusted(&packs->untrusted, &files->items[i]);
         }
     }
     pthread_mutex_unlock(&packs->mutex);
@@ -78,6 +78,17 @@ void atdb_packs_free(atdb_packs *packs)
             close(pack->fd);
         free(pack->index.entries);
     }
+}
+
+atdb_passed_over atdb_packs_passed_over(atdb_packs *packs)
+{
+    pthread_mutex_lock(&packs->mutex);
+    atdb_passed_over all = packs->untrusted;
+    for (const atdb_pack *pack = packs->all; pack; pack = pack->next)
+        if (pack->rank && pack->is_damaged)
+            all.damaged = pack->file.name;
+    pthread_mutex_unlock(&packs->mutex);
+    return all;
 }
 
 atdb_packed atdb_packs_find(atdb_packs *packs, const atdb_hash *id)

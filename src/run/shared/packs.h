@@ -10,8 +10,10 @@
 #include <stdatomic.h>
 
 #include "client/http.h"
+#include "problem/device.h"
 #include "record/filter.h"
 #include "run/shared/pack.h"
+#include "run/shared/passed_over.h"
 
 typedef struct atdb_pack {
     atdb_shared_file file;
@@ -28,14 +30,16 @@ typedef struct atdb_packs {
     const atdb_shared_options *shared;
     pthread_mutex_t mutex;
     atdb_pack *all;
-    size_t untrusted; /* packs */
-    uid_t untrusted_owner;
+    atdb_passed_over untrusted; /* in the latest listing */
 } atdb_packs;
 
 #define ATDB_PACKS(options) ((atdb_packs){(options), .mutex = PTHREAD_MUTEX_INITIALIZER})
 
 atdb_status atdb_packs_refresh(atdb_packs *packs, atdb_error *err);
 void atdb_packs_free(atdb_packs *packs);
+
+/* The packs that are untrusted, or that reading has shown to be damaged. */
+atdb_passed_over atdb_packs_passed_over(atdb_packs *packs);
 
 typedef struct atdb_packed {
     atdb_pack *pack;
@@ -64,12 +68,22 @@ typedef struct atdb_pack_deletion {
     const char *const *hashes;
     size_t hash_count;
     bool dry_run;
-    uint64_t count; /* so far */
+    uint64_t count;             /* so far */
+    atdb_identifier devices[2]; /* the first and last of those */
 } atdb_pack_deletion;
 
 atdb_status atdb_packs_delete(atdb_packs *packs, atdb_pack_deletion *deletion, atdb_error *err);
 
 /* push.c: adds a pack of the daemon's plans that the folder lacks. */
 atdb_status atdb_packs_push(atdb_packs *packs, atdb_http *daemon, atdb_error *err);
+
+/* import.c: does to the folder's plans and artifacts what `atdb import` has done to the daemon's.
+ * The file is a regular one, in one of our formats. */
+typedef struct atdb_pack_import {
+    bool trust_plans, restore, deletions;
+} atdb_pack_import;
+
+atdb_status atdb_packs_import(atdb_packs *packs, FILE *file, atdb_pack_import terms,
+                              atdb_error *err);
 
 #endif

@@ -60,7 +60,7 @@ static atdb_hash digest_of_names(const atdb_shared_files *files)
 
 /* A file that has gone since the listing was merged into one that a new listing has. */
 static atdb_status read_folder(const atdb_shared_options *shared, atdb_sorter *sorter,
-                               atdb_hash *names, atdb_error *err)
+                               atdb_hash *names, atdb_passed_over *passed_over, atdb_error *err)
 {
     atdb_status status = ATDB_OK;
     bool is_stale = true;
@@ -70,8 +70,13 @@ static atdb_status read_folder(const atdb_shared_options *shared, atdb_sorter *s
         *names = digest_of_names(&files);
         is_stale = false;
         for (size_t i = 0; status == ATDB_OK && i < files.count; i++) {
+            bool is_sound = true;
             if (files.items[i].trusted)
-                status = add_file(shared, &files.items[i], sorter, &(bool){false}, err);
+                status = add_file(shared, &files.items[i], sorter, &is_sound, err);
+            else
+                atdb_passed_over_note_untrusted(passed_over, &files.items[i]);
+            if (!is_sound)
+                passed_over->damaged = files.items[i].name;
             is_stale |= status == ATDB_MISS;
             status = status == ATDB_MISS ? ATDB_OK : status;
         }
@@ -152,6 +157,7 @@ typedef struct difference {
     FILE *map;
     uint64_t records;
     atdb_hash names;
+    atdb_passed_over passed_over;
 } difference;
 
 static atdb_status compare(const atdb_shared_options *shared, atdb_http *daemon, bool for_daemon,
@@ -159,7 +165,7 @@ static atdb_status compare(const atdb_shared_options *shared, atdb_http *daemon,
 {
     atdb_sorter in_folder = {0};
     atdb_sorter in_daemon = {0};
-    atdb_status status = read_folder(shared, &in_folder, &out->names, err);
+    atdb_status status = read_folder(shared, &in_folder, &out->names, &out->passed_over, err);
     if (status == ATDB_OK)
         status = read_daemon(daemon, &in_daemon, err);
     if (status == ATDB_OK)
@@ -192,6 +198,7 @@ atdb_status atdb_shared_results_pull(const atdb_shared_options *shared, atdb_htt
     atdb_arena_free(&arena);
     ATDB_TRY(status);
     state->seen = news.names;
+    state->passed_over = news.passed_over;
     state->taken += news.records;
     return ATDB_OK;
 }

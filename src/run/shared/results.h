@@ -4,11 +4,12 @@
 #define ATDB_RUN_SHARED_RESULTS_H
 
 #include "client/http.h"
-#include "run/shared/folder.h"
+#include "run/shared/passed_over.h"
 
 typedef struct atdb_shared_results {
-    atdb_hash seen;        /* of the names of the maps that the daemon has been given */
-    uint64_t taken, given; /* records, so far */
+    atdb_hash seen;               /* of the names of the maps that the daemon has been given */
+    uint64_t taken, given;        /* records, so far */
+    atdb_passed_over passed_over; /* among those maps */
 } atdb_shared_results;
 
 /* Gives the daemon the records that it lacks, unless it has had the same files before. */

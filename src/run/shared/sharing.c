@@ -112,6 +112,7 @@ static void *work(void *context)
         s->read_ms = must_read ? now_ms : s->read_ms;
         s->flushes_done = must_flush ? flush : s->flushes_done;
         s->tally.given = s->results.given;
+        s->tally.passed_over = s->results.passed_over;
         s->tally.taken += s->results.taken;
         s->results.taken = 0;
         pthread_cond_broadcast(&s->changed);
@@ -284,8 +285,7 @@ atdb_sharing_tally atdb_sharing_tally_of(atdb_run *run)
         atdb_error_set(&tally.trouble, ATDB_ERR_TIMEOUT, "it was not read in time for the job");
     pthread_mutex_unlock(&s->mutex);
     pthread_mutex_lock(&s->packs.mutex);
-    tally.untrusted = s->packs.untrusted;
-    tally.untrusted_owner = s->packs.untrusted_owner;
+    atdb_passed_over_merge(&tally.passed_over, &s->packs.untrusted);
     pthread_mutex_unlock(&s->packs.mutex);
     return tally;
 }

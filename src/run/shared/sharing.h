@@ -4,6 +4,7 @@
 #define ATDB_RUN_SHARED_SHARING_H
 
 #include "run/run.h"
+#include "run/shared/passed_over.h"
 
 /* All of these do nothing for a run without a shared folder. */
 atdb_status atdb_sharing_start(atdb_run *run, atdb_error *err);
@@ -24,11 +25,10 @@ void atdb_sharing_add_report(atdb_run *run, const Atdb__RunReport *report);
 void atdb_sharing_flush(atdb_run *run, uint64_t patience_ms, int fd);
 
 typedef struct atdb_sharing_tally {
-    uint64_t taken, given; /* records */
-    size_t untrusted;      /* packs */
-    uid_t untrusted_owner;
-    bool is_no_volume; /* it will go with the container */
-    bool is_behind;    /* the last flush ran out of time */
+    uint64_t taken, given;        /* records */
+    atdb_passed_over passed_over; /* a damaged pack is not, since jobs make its records again */
+    bool is_no_volume;            /* it will go with the container */
+    bool is_behind;               /* the last flush ran out of time */
     atdb_error trouble;
 } atdb_sharing_tally;
 
