@@ -51,8 +51,11 @@ atdb_status atdb_avoid_list_of(atdb_avoid_lists *all, const Atdb__LookupResponse
     if (!made)
         return atdb_fail_nomem(err);
     made->wrong.any_split = any_split;
-    for (size_t i = 0; i < answer->n_rejected && i < ATDB_MAX_WRONG_PICKS; i++)
-        made->wrong.recipes[made->wrong.count++] = atdb_recipe_decode(answer->rejected[i]);
+    for (size_t i = 0; i < answer->n_rejected && made->wrong.count < ATDB_MAX_WRONG_PICKS; i++) {
+        const atdb_recipe recipe = atdb_recipe_decode(answer->rejected[i]);
+        if (!atdb_recipe_realigns(&recipe)) /* the library never picks one that does */
+            made->wrong.recipes[made->wrong.count++] = recipe;
+    }
     for (size_t i = 0; i < reply->n_bans; i++)
         made->bans[made->ban_count++] = atdb_banned_config_decode(reply->bans[i]);
     *out = share(all, made);

@@ -62,6 +62,11 @@ bool atdb_reason_is_wrong_answer(Atdb__Rejection__Reason reason)
            reason == ATDB__REJECTION__REASON__OUT_OF_BOUNDS;
 }
 
+bool atdb_reason_is_fatal(Atdb__Rejection__Reason reason)
+{
+    return reason == ATDB__REJECTION__REASON__CRASHED || reason == ATDB__REJECTION__REASON__HUNG;
+}
+
 const Atdb__Rejection *atdb_find_wrong_answer(Atdb__Rejection *const *rejected, size_t count,
                                               const atdb_recipe *recipe)
 {
@@ -142,13 +147,28 @@ const char *atdb_wrong_default_remedy(const Atdb__Record *record)
                                                   : "No kernel passed verification.";
 }
 
-/* The library's picks are verified first, so they lead the rejections. */
+static bool did_not_run(Atdb__Rejection__Reason reason)
+{
+    return atdb_reason_is_fatal(reason) || reason == ATDB__REJECTION__REASON__LAUNCH_FAILED;
+}
+
+/* The library's picks are verified first, so they lead the rejections of each reason. */
+static void add_rejected(const Atdb__Result *result, bool (*counts)(Atdb__Rejection__Reason),
+                         uint32_t most, atdb_wrong_picks *wrong)
+{
+    for (size_t i = 0; i < result->n_rejected && wrong->count < most; i++) {
+        const atdb_recipe recipe = atdb_recipe_decode(result->rejected[i]->recipe);
+        if (counts(result->rejected[i]->reason) && !atdb_recipe_realigns(&recipe))
+            wrong->recipes[wrong->count++] = recipe;
+    }
+}
+
 atdb_wrong_picks atdb_wrong_picks_of(const Atdb__Result *result)
 {
     atdb_wrong_picks wrong = {0};
-    for (size_t i = 0; i < result->n_rejected && wrong.count < ATDB_MAX_WRONG_PICKS; i++)
-        if (atdb_reason_is_wrong_answer(result->rejected[i]->reason))
-            wrong.recipes[wrong.count++] = atdb_recipe_decode(result->rejected[i]->recipe);
+    if (atdb_result_shows_wrong_default(result)) /* then none of these may replace it */
+        add_rejected(result, did_not_run, ATDB_MAX_WRONG_PICKS / 2, &wrong);
+    add_rejected(result, atdb_reason_is_wrong_answer, ATDB_MAX_WRONG_PICKS, &wrong);
     for (size_t i = 0; i < result->n_wrong_defaults; i++) {
         Atdb__DefaultCall *call = result->wrong_defaults[i]->call;
         if (call && call->classic)

@@ -23,7 +23,10 @@ atdb_status atdb_task_add_checked_calls(atdb_arena *arena, const Atdb__Record *h
 /* Whether the candidate ran to its end, and computed or wrote what it should not. */
 bool atdb_reason_is_wrong_answer(Atdb__Rejection__Reason reason);
 
-/* The rejection of that recipe for such a reason, or NULL. */
+/* Whether it crashed or hung. */
+bool atdb_reason_is_fatal(Atdb__Rejection__Reason reason);
+
+/* The rejection of that recipe for a wrong answer, or NULL. */
 const Atdb__Rejection *atdb_find_wrong_answer(Atdb__Rejection *const *rejected, size_t count,
                                               const atdb_recipe *recipe);
 

@@ -81,7 +81,7 @@ static atdb_status verify_classic(atdb_trials *trials, const atdb_default_call *
     if (!call->full_precision_sums)
         trial.candidate.notes |= ATDB_NOTE_REDUCED_PRECISION_REDUCTION;
     ATDB_TRY(atdb_workload_reserve(&trials->workload, &trial, err));
-    ATDB_TRY(atdb_trials_step(trials, NULL, err));
+    ATDB_TRY(atdb_trials_step_classic(trials, err));
     ATDB_TRY(atdb_verify(trials->verifier, &trial, ATDB_PATTERNS, &verdict, err));
     out->any_ran |= !verdict.reason;
     return atdb_reason_is_wrong_answer(verdict.reason)
@@ -113,13 +113,12 @@ static atdb_status verify_heuristic_picks(atdb_trials *trials, const atdb_defaul
     return ATDB_OK;
 }
 
-/* Classic cuBLAS has no recipe to blame for a crash, so it is left out after one. But a check that
- * has found nothing else wrong may not pass without it. */
-static bool leaves_out_classic(const atdb_trials *trials, const Atdb__Task *task,
-                               const atdb_wrong_defaults *found)
+static bool classic_ended_a_worker(const Atdb__Task *task)
 {
-    const bool would_pass = trials->only_verifies && !found->count;
-    return task->n_rejected || (task->careful && !would_pass);
+    for (size_t i = 0; i < task->n_rejected; i++)
+        if (atdb_recipe_decode(task->rejected[i]->recipe).kind == ATDB_RECIPE_LIBRARY)
+            return true;
+    return false;
 }
 
 atdb_status atdb_verify_defaults(atdb_trials *trials, const Atdb__Task *task,
@@ -138,7 +137,7 @@ atdb_status atdb_verify_defaults(atdb_trials *trials, const Atdb__Task *task,
         atdb_default_calls_add_usual(&calls);
     ATDB_TRY(verify_heuristic_picks(trials, &calls, out, err));
     for (const atdb_default_call *call = calls.items; call < calls.items + calls.count; call++) {
-        if (call->classic && leaves_out_classic(trials, task, out))
+        if (call->classic && classic_ended_a_worker(task))
             continue;
         if (call->classic)
             ATDB_TRY(verify_classic(trials, call, out, err));

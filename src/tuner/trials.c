@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* For loading libraries from a cold disk, and compiling. */
 enum { SET_UP_DEADLINE_MS = 120000 };
@@ -24,6 +25,11 @@ atdb_status atdb_trials_step(void *context, const atdb_trial *trial, atdb_error 
     const atdb_trials *trials = context;
     return trial ? step(trials, &trial->candidate.recipe, trials->deadline_ms, err)
                  : step(trials, NULL, SET_UP_DEADLINE_MS, err);
+}
+
+atdb_status atdb_trials_step_classic(atdb_trials *trials, atdb_error *err)
+{
+    return step(trials, &(atdb_recipe){.kind = ATDB_RECIPE_LIBRARY}, SET_UP_DEADLINE_MS, err);
 }
 
 /* Generous, since a hang is recorded for good: the slowest engines do some 0.1 TFLOP/s, and
@@ -56,6 +62,21 @@ static bool is_banned(const atdb_trials *trials, const atdb_recipe *recipe)
     return banned;
 }
 
+/* Whether the recipe realigns, and its body or its edge was in two that ended earlier workers. Each
+ * size and form of it would most likely end another. */
+static bool has_fatal_part(const atdb_trials *trials, const atdb_recipe *recipe)
+{
+    const bool has_edge = memcmp(&recipe->edge, &(atdb_lt_config){0}, sizeof recipe->edge) != 0;
+    size_t with_body = 0;
+    size_t with_edge = 0;
+    for (size_t i = 0; atdb_recipe_realigns(recipe) && i < trials->fatal_count; i++) {
+        const atdb_recipe *fatal = &trials->items[i].candidate.recipe;
+        with_body += memcmp(&fatal->lt, &recipe->lt, sizeof recipe->lt) == 0;
+        with_edge += has_edge && memcmp(&fatal->edge, &recipe->edge, sizeof recipe->edge) == 0;
+    }
+    return with_body >= 2 || with_edge >= 2;
+}
+
 atdb_status atdb_trials_open(atdb_trials *trials, atdb_gpu_context *gpu,
                              const atdb_problem *problem, const Atdb__Task *task, atdb_error *err)
 {
@@ -69,6 +90,7 @@ atdb_status atdb_trials_open(atdb_trials *trials, atdb_gpu_context *gpu,
         trials->items[trials->count++] = (atdb_trial){
             .candidate.recipe = atdb_recipe_decode(task->rejected[i]->recipe), .rejected = true};
     }
+    trials->fatal_count = trials->count;
     ATDB_TRY(take_bans(trials, task, err));
     ATDB_TRY(atdb_trials_step(trials, NULL, err));
     ATDB_TRY(atdb_workload_open(&trials->workload, gpu, problem, err));
@@ -122,6 +144,8 @@ atdb_status atdb_trials_prepare(atdb_trials *trials, const atdb_recipe *recipe, 
     (*out)->candidate.recipe = *recipe;
     if (is_banned(trials, recipe))
         return reject(trials, *out, ATDB__REJECTION__REASON__BANNED, "not tried", err);
+    if (((*out)->rejected = has_fatal_part(trials, recipe)))
+        return ATDB_OK;
     ATDB_TRY(step(trials, recipe, SET_UP_DEADLINE_MS / 2, err));
     atdb_status status = trials->workload.backend->prepare(trials->workload.self, *out, NULL);
     if (status == ATDB_ERR_NOMEM)

@@ -24,7 +24,8 @@ typedef struct atdb_trials {
     size_t workspace_limit_bytes;
     atdb_trial *items; /* never moved */
     size_t count, timed;
-    double best_ns; /* of those that passed a first check; 0 if none has */
+    size_t fatal_count; /* the first so many ended earlier workers */
+    double best_ns;     /* of those that passed a first check; 0 if none has */
     atdb_arena *arena;
     Atdb__Rejection **rejected;
     size_t rejected_count;
@@ -64,5 +65,8 @@ atdb_status atdb_trials_verify(atdb_trials *trials, atdb_trial *trial, unsigned 
 /* For an atdb_observer, whose context is the atdb_trials. With a NULL trial, no candidate is to
  * blame for what follows. */
 atdb_status atdb_trials_step(void *trials, const atdb_trial *trial, atdb_error *err);
+
+/* Classic cuBLAS does not say what it runs, so ATDB_RECIPE_LIBRARY takes the blame for it. */
+atdb_status atdb_trials_step_classic(atdb_trials *trials, atdb_error *err);
 
 #endif

@@ -136,15 +136,19 @@ def test_a_classic_call_that_faults_fails_its_own_size_alone(host, sizes):
     ran = site.atdb("audit", "--json", *FLAGS, "--k", sizes, status=1)
     outcomes = [(line["problem"]["k"], line["outcome"]) for line in lines(ran)]
     assert outcomes == [(200, "failed"), (320, "wrong")]
-    assert "illegal memory access" in ran.out
+    assert "does not run in classic cuBLAS" in ran.out
 
 
-def test_a_range_that_keeps_failing_is_given_up(host):
-    ran = Site(host, {"STANDIN_CLASSIC_FAULTS_AT": "8"}).atdb(
-        "audit", "--json", *FLAGS, "--k", "8:800:8", status=1
-    )
+@pytest.mark.parametrize("count", [100, 100_000])
+@pytest.mark.parametrize(
+    "fault", [{"STANDIN_CLASSIC_FAULTS_AT": "8"}, {"STANDIN_FAULT": "first:refused"}]
+)
+def test_a_range_that_keeps_failing_is_given_up(host, fault, count):
+    """The longer one is swept, and its last sizes would not fit in memory."""
+    sizes = ("--lda", 4096, "--k", f"8:{8 * count}:8")
+    ran = Site(host, fault).atdb("audit", "--json", *FLAGS, *sizes, status=1)
     assert [line["problem"]["k"] for line in lines(ran)] == [8, 16, 24]
-    assert "100 " in ran.err and "could not be checked" in ran.err
+    assert f"{count} problems could not be checked" in ran.err
 
 
 def test_a_problem_is_tuned_though_classic_cublas_faults_on_it(host):

@@ -20,6 +20,7 @@ typedef struct auditing {
     atdb_local_worker worker;
     const atdb_list_item *item;
     const Atdb__MissedProblem *miss; /* NULL unless the list is of misses */
+    uint64_t failures_in_a_row;      /* within the range at hand */
 } auditing;
 
 static atdb_status ask_worker(auditing *a, const atdb_problem *problem, Atdb__Task task,
@@ -62,6 +63,7 @@ static atdb_status note_failure(auditing *a, const atdb_problem *problem, uint64
     if (!a->audit->failed)
         a->audit->first_failure = *why;
     a->audit->failed += sizes;
+    a->failures_in_a_row += sizes;
     return print_outcome(a, problem, "failed", why->message, err);
 }
 
@@ -94,6 +96,19 @@ static atdb_status note_wrong(auditing *a, const atdb_problem *problem, const at
     return atdb_program_write(record, program, err);
 }
 
+/* For a problem that was tuned since its check did not pass. What ended a worker leads the
+ * rejections, and the picks ran first. */
+static atdb_status check_picks_ran(const Atdb__Record *record, atdb_error *err)
+{
+    const Atdb__Rejection *first = record->result->n_rejected ? *record->result->rejected : NULL;
+    if (atdb_record_default_time_ns(record) && !(first && atdb_reason_is_fatal(first->reason)))
+        return ATDB_OK;
+    const bool is_classic = first && atdb_recipe_decode(first->recipe).kind == ATDB_RECIPE_LIBRARY;
+    return atdb_fail(err, ATDB_ERR_VENDOR, "the library's own pick does not run%s: %s",
+                     is_classic ? " in classic cuBLAS" : "",
+                     first ? first->detail : "it has none for this problem");
+}
+
 static atdb_status check_one(auditing *a, const atdb_problem *problem, bool is_listed,
                              atdb_error *err)
 {
@@ -105,15 +120,12 @@ static atdb_status check_one(auditing *a, const atdb_problem *problem, bool is_l
     task.n_calls = a->miss ? a->miss->n_calls : 0;
     if (ask_worker(a, problem, task, &key, &tuned, &why) != ATDB_OK)
         return note_failure(a, problem, 1, &why, err);
-    if (!tuned.checked && atdb_default_is_wrong(tuned.record.message))
-        return note_wrong(a, problem, &key, &tuned, err);
-    if (!tuned.checked && !atdb_record_default_time_ns(tuned.record.message)) {
-        const Atdb__Result *result = tuned.record.message->result;
-        atdb_error_set(&why, ATDB_ERR_VENDOR, "the library's own pick does not run: %s",
-                       result->n_rejected ? (*result->rejected)->detail
-                                          : "it has none for this problem");
+    const bool is_wrong = !tuned.checked && atdb_default_is_wrong(tuned.record.message);
+    if (!tuned.checked && !is_wrong && check_picks_ran(tuned.record.message, &why) != ATDB_OK)
         return note_failure(a, problem, 1, &why, err);
-    }
+    a->failures_in_a_row = 0;
+    if (is_wrong)
+        return note_wrong(a, problem, &key, &tuned, err);
     return is_listed && a->audit->cli->given[ATDB_OPT_JSON]
                ? print_outcome(a, problem, "right", "", err)
                : ATDB_OK;
@@ -144,8 +156,15 @@ static atdb_status sweep(auditing *a, uint64_t first, uint32_t count, atdb_error
     for (; tuned.checked && found < tuned.checked->n_suspects && found < count; found++)
         ATDB_TRY(atdb_problem_decode(tuned.checked->suspects[found], &suspects[found], err));
     a->worker.finished += count - found;
-    for (size_t i = 0; i < found; i++, a->worker.finished++)
-        ATDB_TRY(check_one(a, &suspects[i], false, err));
+    a->failures_in_a_row = found < count ? 0 : a->failures_in_a_row;
+    for (size_t i = 0; i < found; i++, a->worker.finished++) {
+        if (a->failures_in_a_row < MOST_FAILURES_IN_A_ROW)
+            ATDB_TRY(check_one(a, &suspects[i], false, err));
+        else
+            a->audit->failed++;
+        if (found < count) /* right sizes may lie between */
+            a->failures_in_a_row = 0;
+    }
     return ATDB_OK;
 }
 
@@ -153,14 +172,12 @@ static atdb_status check_range(auditing *a, atdb_error *err)
 {
     const uint64_t count = atdb_range_size_count(&a->item->problem);
     uint64_t nth = 0;
-    for (uint64_t failures = 0; nth < count && failures < MOST_FAILURES_IN_A_ROW;) {
-        const uint64_t failed_before = a->audit->failed;
+    for (a->failures_in_a_row = 0; nth < count && a->failures_in_a_row < MOST_FAILURES_IN_A_ROW;) {
         const uint64_t inner = count - 1 - nth;
         const bool sweeps = count > SWEPT_SIZES && nth && inner;
         const uint32_t sizes = !sweeps ? 1 : inner < SWEPT_SIZES ? (uint32_t)inner : SWEPT_SIZES;
         ATDB_TRY(sweeps ? sweep(a, nth, sizes, err) : check_member(a, nth, err));
         nth += sizes;
-        failures = a->audit->failed - failed_before == sizes ? failures + sizes : 0;
     }
     a->audit->failed += count - nth;
     return ATDB_OK;

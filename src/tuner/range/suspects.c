@@ -34,6 +34,7 @@ static atdb_status queue_size(search *s, const atdb_problem *member, uint32_t in
         s->is_suspect[index] = true;
         return status == ATDB_MISS ? ATDB_OK : status;
     }
+    const size_t runs_before = sawtooth->count;
     for (size_t i = 0; i < s->calls.count; i++) {
         ATDB_TRY(atdb_sawtooth_begin_run(sawtooth, err));
         if (workload->backend->launch_default(workload->self, member, &s->calls.items[i],
@@ -42,16 +43,30 @@ static atdb_status queue_size(search *s, const atdb_problem *member, uint32_t in
         else /* a job's call would fail too, which is no wrong answer */
             atdb_cudart.cudaGetLastError();
     }
+    s->is_suspect[index] |= sawtooth->count == runs_before; /* nothing was checked */
     return sawtooth->count + s->calls.count > ATDB_SAWTOOTH_BATCH ? read_batch(s, err) : ATDB_OK;
+}
+
+/* The size that has room for each of the task's. */
+static atdb_status find_largest(const atdb_problem *range, const Atdb__Task *task,
+                                atdb_problem *out, atdb_error *err)
+{
+    atdb_sizes most = atdb_problem_sizes(range);
+    for (uint32_t i = 0; i < task->size_count; i++) {
+        ATDB_TRY(atdb_range_member(range, task->first_size + i, out, err));
+        const atdb_sizes sizes = atdb_problem_sizes(out);
+        for (size_t axis = 0; axis < ATDB_AXES; axis++)
+            most.of[axis] = sizes.of[axis] > most.of[axis] ? sizes.of[axis] : most.of[axis];
+    }
+    return atdb_problem_resize(range, &most, out, err);
 }
 
 static atdb_status sweep(search *s, atdb_gpu_context *gpu, const atdb_problem *range,
                          const Atdb__Task *task, atdb_error *err)
 {
     const atdb_trial roomiest = {.candidate.workspace_bytes = ATDB_USUAL_WORKSPACE_BYTES};
-    const atdb_sizes last = atdb_range_last_sizes(range);
     atdb_problem member;
-    ATDB_TRY(atdb_problem_resize(range, &last, &member, err));
+    ATDB_TRY(find_largest(range, task, &member, err));
     s->deadline_ms = atdb_trials_deadline_ms(&member, BATCH_BUDGET_MS);
     ATDB_TRY(s->watcher.step(s->watcher.context, NULL, 4 * s->deadline_ms, err));
     ATDB_TRY(atdb_sawtooth_open(&s->sawtooth, gpu, &member, &roomiest, err));
