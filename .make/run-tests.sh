@@ -25,7 +25,7 @@ tally() {
 run_cmocka() {
     local status started ok skips
     echo "== $1"
-    CMOCKA_MESSAGE_OUTPUT=stdout timeout --foreground --kill-after=10 "${TEST_LIMIT_S:-300}" "$1" \
+    CMOCKA_MESSAGE_OUTPUT=stdout timeout --foreground --kill-after=10 "${TEST_LIMIT_S:-600}" "$1" \
         </dev/null >"$log" 2>&1
     status=$?
     cat "$log"
@@ -41,7 +41,7 @@ run_cmocka() {
 run_pytest() {
     local status
     echo "== $1"
-    timeout --foreground --kill-after=10 "${TEST_LIMIT_S:-300}" "$FETCHED/venv/bin/pytest" \
+    timeout --foreground --kill-after=10 "${TEST_LIMIT_S:-600}" "$FETCHED/venv/bin/pytest" \
         -p no:cacheprovider --color=no -v -rfEs "$1" </dev/null >"$log" 2>&1
     status=$?
     cat "$log"

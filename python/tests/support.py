@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -45,6 +46,12 @@ class Daemon:
     def stop(self) -> None:
         self.process.terminate()
         assert self.process.wait(PATIENCE_S) == 0, self.log.read_text()
+
+
+def suspend(process: subprocess.Popen) -> None:
+    """Until SIGSTOP has taken effect, the process's other threads go on answering."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 
 
 def connect(server: str, **options: object) -> atdb.Client:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import atdb
-from support import GEMM, connect, run
+from support import GEMM, connect, run, suspend
 
 TOKEN = "0123456789abcdef0123"
 
@@ -143,7 +143,7 @@ def test_proxy_serves_only_other_hosts(tuned, monkeypatch):
 
 def test_stopped_daemon_times_out(start_daemon):
     daemon = start_daemon()
-    daemon.process.send_signal(signal.SIGSTOP)
+    suspend(daemon.process)
     try:
         with pytest.raises(atdb.TimedOutError, match="did not answer in time"):
             connect(daemon.socket, timeout_s=0.1).lookup(GEMM)

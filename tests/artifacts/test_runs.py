@@ -9,6 +9,8 @@ import pytest
 from compiling import evaluate
 from containers import ATDB, listed
 
+from support import suspend
+
 TIMED = "compile_once('timing', sort=Sort.TIMED)"
 
 
@@ -71,7 +73,7 @@ def test_absent_daemon_means_compiling(host):
 
 def test_hung_daemon_costs_one_wait(host):
     daemon = host.daemon()
-    daemon.process.send_signal(signal.SIGSTOP)
+    suspend(daemon.process)
     try:
         ran = evaluate(host, daemon, "{compile_once(str(n)) for n in range(200)}.pop()")
     finally:

@@ -7,6 +7,7 @@
 #include "tests/support/check.h"
 #include "tests/support/http.h"
 #include "tests/support/messages.h"
+#include "tests/support/proc.h"
 #include "tests/support/samples.h"
 
 #include <arpa/inet.h>
@@ -275,7 +276,7 @@ static void test_a_hung_daemon_costs_one_timeout(void **state)
 {
     (void)state;
     reopen((atdb_client_options){.timeout_ms = 500});
-    require(kill(server->process.pid, SIGSTOP) == 0);
+    test_suspend(server->process.pid);
     require(waitpid(server->process.pid, NULL, WUNTRACED) == server->process.pid);
     atdb_status first = look_up(1);
     atdb_status second = look_up(2);

@@ -5,6 +5,7 @@
 #include "ipc/socket.h"
 #include "preload/torch.h"
 #include "tests/support/job.h"
+#include "tests/support/proc.h"
 
 #include <glob.h>
 #include <signal.h>
@@ -231,7 +232,7 @@ static void test_absent_or_stopped_daemon_leaves_the_defaults(void **state)
     test_assert_summary(&ran, "{'misses_by_reason':{'unreachable':3}}");
 
     /* Waiting once for each shape would outlast the test's patience. */
-    require(kill(daemon->process.pid, SIGSTOP) == 0);
+    test_suspend(daemon->process.pid);
     ran = RUN_JOB(STEPS(GEMM " shapes=200"));
     require(kill(daemon->process.pid, SIGCONT) == 0);
     test_assert_logged(&ran, 200, "classic");
@@ -271,7 +272,10 @@ static void test_job_outlasts_a_killed_or_stopped_helper_and_keeps_its_answers(v
                       ENV("ATDB_WAIT_MS=2000"));
         await_arrival(&at);
         pid_t helper = helper_at(&at);
-        require(kill(helper, stopped ? SIGSTOP : SIGKILL) == 0);
+        if (stopped)
+            test_suspend(helper);
+        else
+            require(kill(helper, SIGKILL) == 0);
         open_and_finish(&at, &ran);
         require(!stopped || kill(helper, SIGKILL) == 0);
         test_assert_logged(&ran, 2, "matmul algo=71");

@@ -4,6 +4,7 @@
 #include "tests/support/atdb.h"
 #include "tests/support/check.h"
 #include "tests/support/http.h"
+#include "tests/support/proc.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -148,7 +149,7 @@ static void test_stop_fails_if_the_daemon_outlasts_the_timeout(void **state)
     (void)state;
     ATDB(0, "import", MAP);
     const pid_t pid = daemon_pid();
-    require(kill(pid, SIGSTOP) == 0);
+    test_suspend(pid);
     const char *said = ATDB(1, "stop", "--timeout", "100ms").err;
     require(kill(pid, SIGCONT) == 0);
     assert_contains(said, test_format(own, "process %d", pid));

@@ -2,6 +2,7 @@
 #include "tests/support/asker.h"
 #include "tests/support/check.h"
 #include "tests/support/http.h"
+#include "tests/support/proc.h"
 #include "tests/support/samples.h"
 
 #include <signal.h>
@@ -195,7 +196,7 @@ static void test_a_stopped_daemon_costs_one_wait_and_its_misses_stay_misses(void
     test_daemon *daemon = *state;
     test_import(daemon, test_map_of_gemms(1, 50));
     test_asker job = test_asker_start(daemon, NULL, NULL);
-    require(kill(daemon->process.pid, SIGSTOP) == 0);
+    test_suspend(daemon->process.pid);
     require(waitpid(daemon->process.pid, NULL, WUNTRACED) > 0);
     for (int64_t m = 1; m <= 50; m++) /* a wait for each would outlast the test's patience */
         assert_int_equal(test_rank_look_up(&job.rank, test_gemm(m, 64, 64), 1).miss,

@@ -2,6 +2,7 @@
  * 1, in namespaces, as another user and beside a hung daemon. */
 #include "base/clock.h"
 #include "tests/support/job.h"
+#include "tests/support/proc.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -126,7 +127,7 @@ static void test_process_that_changes_user_is_told_so(void **state)
 static void test_hung_daemon_costs_the_whole_run_one_wait(void **state)
 {
     const test_daemon *daemon = *state;
-    require(kill(daemon->process.pid, SIGSTOP) == 0);
+    test_suspend(daemon->process.pid);
     const uint64_t began_ms = atdb_monotonic_ms();
     test_output output = shell(
         state, 0, "$ATDB run -- sh -c 'for m in $(seq 24); do $JOB \"gemm m=$m n=1 k=1\"; done'");

@@ -14,7 +14,7 @@ import pytest
 from compiling import PRELUDE, evaluate
 from containers import ATDB, JOB, atdb, get, listed, needs_root
 
-from support import PATIENCE_S, STANDIN
+from support import PATIENCE_S, STANDIN, suspend
 
 STEPS = ["linear repeat=5", "conv repeat=3", "attention"]
 IN_CONTAINER = {"SLURM_JOB_ID": 1}
@@ -95,7 +95,7 @@ print(len(seen))
 def test_a_signal_reaches_the_job_once_under_tune(host, send):
     job = host.start("setsid", ATDB, "run", "--tune", "--", sys.executable, "-c", COUNTS_SIGNALS)
     job.stdout.readline()
-    job.send_signal(signal.SIGSTOP)  # lest the job take two signals for one
+    suspend(job)  # lest the job take two signals for one
     send(job.pid, signal.SIGUSR1)
     time.sleep(0.1)
     job.send_signal(signal.SIGCONT)

@@ -1,5 +1,9 @@
 #include "tests/support/proc.h"
 
+#include "tests/support/check.h"
+#include "tests/support/program.h"
+
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,4 +28,14 @@ long test_heap_kib(pid_t pid)
     snprintf(folder, sizeof folder, "/proc/%d", (int)pid);
     const uint64_t kib = test_proc_number(folder, "status", "RssAnon:");
     return kib == UINT64_MAX ? 0 : (long)kib;
+}
+
+void test_suspend(pid_t pid)
+{
+    char folder[32];
+    snprintf(folder, sizeof folder, "/proc/%d", (int)pid);
+    require(kill(pid, SIGSTOP) == 0);
+    for (unsigned long deadline_ms = 0;
+         test_proc_number(folder, "status", "State:\tT") == UINT64_MAX;)
+        test_keep_waiting(&deadline_ms, "the process to stop");
 }

@@ -12,4 +12,7 @@ uint64_t test_proc_number(const char *folder, const char *file, const char *name
  * once the process has exited. */
 long test_heap_kib(pid_t pid);
 
+/* Sends SIGSTOP, and waits for it to take effect. Until then other threads go on answering. */
+void test_suspend(pid_t pid);
+
 #endif
