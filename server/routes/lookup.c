@@ -170,8 +170,7 @@ static atdb_status find_answer(lookup *l, const atdb_key *key, Atdb__Answer *ans
                                atdb_error *err)
 {
     ATDB_TRY(find_exact_answer(l, key, answer, err));
-    if ((answer->miss != ATDB__MISS__NOT_TUNED && answer->miss != ATDB__MISS__BANNED) ||
-        l->with_records)
+    if (answer->miss != ATDB__MISS__NOT_TUNED || l->with_records)
         return ATDB_OK;
     const atdb_status status = answer_from_range(l, key, answer, err);
     return status == ATDB_MISS ? ATDB_OK : status;

@@ -53,6 +53,46 @@ static const fetched_range *fetch(range_index *index, const atdb_problem *range,
     return held;
 }
 
+/* A range that has the problem, as fetched. `range` is NULL if there is none, or no table. */
+typedef struct match {
+    const atdb_problem *range;
+    const fetched_range *fetched;
+    const atdb_piece *piece; /* may be NULL */
+} match;
+
+static match match_in(range_index *index, const atdb_problem *range, const atdb_question *question)
+{
+    const fetched_range *fetched = range ? fetch(index, range, question->keeps_default) : NULL;
+    if (!fetched || !fetched->table)
+        return (match){0};
+    return (match){range, fetched, atdb_piece_find(fetched->table, range, question->problem)};
+}
+
+/* What is wrong at one length of a sum says nothing of another, so a job that keeps the library's
+ * picks heeds it at that length alone. */
+static bool shows_wrong_default(const match *found, const atdb_question *question)
+{
+    return found->piece && !atdb_wrong_picks_are_empty(&found->piece->wrong) &&
+           (!question->keeps_default ||
+            found->piece->wrong_length == atdb_range_sum_length(found->range, question->problem));
+}
+
+/* As atdb_resolver_match(). A job that keeps the library's picks has use only for a finding. */
+static match find_match(range_index *index, const atdb_question *question)
+{
+    const atdb_ipc_ranges *all = index->all;
+    const atdb_problem *problem = question->problem;
+    const atdb_problem *first =
+        atdb_range_find(all->items, all->range_count, all->wrong_count, problem, NULL);
+    for (const atdb_problem *range = first; range && range < all->items + all->wrong_count;
+         range = atdb_range_find(all->items, all->wrong_count, all->wrong_count, problem, range)) {
+        const match found = match_in(index, range, question);
+        if (shows_wrong_default(&found, question))
+            return found;
+    }
+    return question->keeps_default ? (match){0} : match_in(index, first, question);
+}
+
 /* False if the piece shows none, or the size's own result has given some. `piece` may be NULL. */
 static bool take_wrong_picks(const atdb_piece *piece, atdb_ipc_reply *reply)
 {
@@ -63,48 +103,38 @@ static bool take_wrong_picks(const atdb_piece *piece, atdb_ipc_reply *reply)
     return true;
 }
 
-/* A job that keeps the library's picks takes from a range only what it shows to be wrong. */
-static atdb_call_outcome look_up_wrong_picks(const atdb_question *question, uint32_t gpu,
-                                             const fetched_range *fetched, const atdb_piece *piece,
-                                             atdb_ipc_reply *reply)
-{
-    const atdb_call_outcome own = atdb_look_up_singly(question, gpu, reply);
-    return own.is_miss && take_wrong_picks(piece, reply) ? fetched->outcome : own;
-}
-
 atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gpu,
                                       atdb_ipc_reply *reply)
 {
     const atdb_problem *problem = question->problem;
     atdb_wrong_picks_clear(&reply->wrong);
     range_index *index = index_for(gpu, (atdb_kind)problem->kind);
-    const atdb_ipc_ranges *all = index ? index->all : NULL;
-    const atdb_problem *range =
-        all ? atdb_range_find(all->items, all->range_count, all->wrong_count, problem) : NULL;
-    /* What is wrong at one length of a sum says nothing of another. */
-    if (!range || (question->keeps_default && atdb_range_summed_axes(range)))
+    const match found = index && index->all ? find_match(index, question) : (match){0};
+    if (!found.range)
         return atdb_look_up_singly(question, gpu, reply);
-    const fetched_range *fetched = fetch(index, range, question->keeps_default);
-    if (!fetched || !fetched->table)
-        return atdb_look_up_singly(question, gpu, reply);
-    const atdb_piece *piece = atdb_piece_find(fetched->table, range, problem);
-    if (question->keeps_default)
-        return look_up_wrong_picks(question, gpu, fetched, piece, reply);
-    if (atdb_ipc_may_have_result(all, problem)) {
+    const atdb_piece *piece = found.piece;
+    if (question->keeps_default) {
         const atdb_call_outcome own = atdb_look_up_singly(question, gpu, reply);
-        if (own.is_miss ? reply->miss == ATDB_MISS_UNSUPPORTED : !own.is_fallback)
+        return own.is_miss && take_wrong_picks(piece, reply) ? found.fetched->outcome : own;
+    }
+    /* A result that offers nothing may have rejected the very recipes that the range has. */
+    if (atdb_ipc_may_have_result(index->all, problem)) {
+        const atdb_call_outcome own = atdb_look_up_singly(question, gpu, reply);
+        if (own.is_miss ? reply->miss == ATDB_MISS_UNSUPPORTED || reply->miss == ATDB_MISS_BANNED
+                        : !own.is_fallback)
             return own;
     }
 
-    reply->count =
-        piece ? atdb_piece_candidates(fetched->table, piece, range, problem, reply->candidates) : 0;
+    reply->count = piece ? atdb_piece_candidates(found.fetched->table, piece, found.range, problem,
+                                                 reply->candidates)
+                         : 0;
     reply->has_default = piece != NULL;
     if (piece)
         reply->default_pick = piece->default_pick;
     (void)take_wrong_picks(piece, reply);
     reply->wrong.any_split =
         piece && problem->kind == ATDB_KIND_GEMM && !piece->default_pick.time_ns;
-    return fetched->outcome;
+    return found.fetched->outcome;
 }
 
 atdb_avoided atdb_avoided_picks(atdb_kind kind, uint32_t gpu, const atdb_wrong_picks *wrong)

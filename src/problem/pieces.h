@@ -31,6 +31,7 @@ typedef struct atdb_piece {
     atdb_problem searched;
     atdb_candidate default_pick;
     atdb_wrong_picks wrong; /* empty unless the library's pick was wrong at some size */
+    uint64_t wrong_length;  /* of the sum there, or 0 if that does not vary */
     uint32_t count;
     atdb_candidate candidates[ATDB_MAX_PIECE_CANDIDATES];
     atdb_lengths verified[ATDB_MAX_PIECE_CANDIDATES];

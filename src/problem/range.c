@@ -130,13 +130,17 @@ static bool is_narrower(const atdb_problem *range, const atdb_problem *rival)
 }
 
 const atdb_problem *atdb_range_find(const atdb_problem *ranges, size_t count, size_t wrong_count,
-                                    const atdb_problem *problem)
+                                    const atdb_problem *problem, const atdb_problem *previous)
 {
     const atdb_sizes sizes = atdb_problem_sizes(problem);
     const atdb_problem *best = NULL;
-    for (size_t i = 0; i < count && !(best && i == wrong_count); i++)
-        if (contains(&ranges[i], problem, &sizes) && is_narrower(&ranges[i], best))
+    const bool past_wrong = previous && previous >= ranges + wrong_count;
+    for (size_t i = past_wrong ? wrong_count : 0; i < count && !(best && i == wrong_count); i++) {
+        const bool is_later =
+            !previous || (i >= wrong_count && !past_wrong) || is_narrower(previous, &ranges[i]);
+        if (is_later && contains(&ranges[i], problem, &sizes) && is_narrower(&ranges[i], best))
             best = &ranges[i];
+    }
     return best;
 }
 

@@ -44,11 +44,12 @@ uint64_t atdb_range_size_count(const atdb_problem *range);
 atdb_status atdb_range_member(const atdb_problem *range, uint64_t nth, atdb_problem *out,
                               atdb_error *err);
 
-/* The one that answers for the problem, or NULL. The first `wrong_count` ranges have found the
- * library's pick wrong, and go before the rest so that no tuning hides that. Otherwise the one of
- * fewer sizes does, since it was tuned closer. */
+/* Of those that have the problem, the first in order of precedence, or the next after `previous`;
+ * else NULL. The first `wrong_count` ranges have found the library's pick wrong, and go before the
+ * rest so that no tuning hides that. Otherwise the one of fewer sizes does, since it was tuned
+ * closer. */
 const atdb_problem *atdb_range_find(const atdb_problem *ranges, size_t count, size_t wrong_count,
-                                    const atdb_problem *problem);
+                                    const atdb_problem *problem, const atdb_problem *previous);
 
 /* The product of the sizes on those axes. */
 uint64_t atdb_sizes_volume(const atdb_sizes *sizes, uint32_t axes);

@@ -14,6 +14,8 @@ static void decode_piece(const Atdb__Piece *from, atdb_piece *to, uint8_t *bits,
     to->default_pick = atdb_candidate_decode(result->default_pick);
     if (atdb_result_shows_wrong_default(result))
         to->wrong = atdb_wrong_picks_of(result);
+    if (result->n_wrong_defaults)
+        to->wrong_length = (*result->wrong_defaults)->sum_length;
     if (from->base.n_unknown_fields ||
         atdb_problem_decode(from->searched, &to->searched, NULL) != ATDB_OK)
         return;
@@ -110,9 +112,13 @@ atdb_status atdb_range_index_begin(atdb_range_indexer *indexer, const atdb_resol
     indexer->count = indexer->count < ATDB_MAX_INDEXED ? indexer->count : ATDB_MAX_INDEXED;
     index->ranges = atdb_arena_alloc(arena, indexer->count + 1, sizeof(Atdb__Problem *));
     index->exact = atdb_arena_alloc(arena, ATDB_MAX_INDEXED, sizeof(Atdb__Problem *));
-    for (; index->ranges && index->n_ranges < indexer->count; index->n_ranges++)
-        index->ranges[index->n_ranges] =
-            atdb_problem_encode(arena, &indexer->ranges[index->n_ranges]);
+    /* One that is banned would keep another from answering. Those that show a wrong default never
+     * count as banned. */
+    for (size_t i = 0; index->ranges && i < indexer->count; i++)
+        if (i < wrong_count || !bans.count ||
+            atdb_resolver_rate_range(resolver, indexer->versions, &indexer->ranges[i], NULL) !=
+                ATDB_RANGE_IS_BANNED)
+            index->ranges[index->n_ranges++] = atdb_problem_encode(arena, &indexer->ranges[i]);
     return arena->exhausted ? atdb_fail_nomem(err) : ATDB_OK;
 }
 
@@ -125,7 +131,8 @@ atdb_status atdb_range_index_offer(atdb_range_indexer *indexer, const Atdb__Reco
     if (record->body_case != ATDB__RECORD__BODY_RESULT ||
         memcmp(&versions, &indexer->versions, sizeof versions) != 0 ||
         atdb_problem_decode(record->key->problem, &problem, NULL) != ATDB_OK ||
-        !(indexer->all_results || atdb_range_find(indexer->ranges, indexer->count, 0, &problem)))
+        !(indexer->all_results ||
+          atdb_range_find(indexer->ranges, indexer->count, 0, &problem, NULL)))
         return ATDB_OK;
     if (index->n_exact == ATDB_MAX_INDEXED)
         index->exact_is_partial = true;

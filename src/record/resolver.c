@@ -1,5 +1,5 @@
 #include "record/resolver.h"
-#include "problem/range.h"
+#include "problem/pieces.h"
 #include "record/convert.h"
 #include "record/wrong_defaults.h"
 
@@ -193,6 +193,61 @@ size_t atdb_resolver_ranges(const atdb_resolver *resolver, atdb_versions version
     return list ? list->count : 0;
 }
 
+static bool piece_shows_wrong_default(const Atdb__RangeResult *result, const atdb_problem *range,
+                                      const atdb_problem *member)
+{
+    const atdb_sizes sizes = atdb_problem_sizes(member);
+    for (size_t i = 0; i < result->n_pieces; i++) {
+        const Atdb__Piece *piece = result->pieces[i];
+        const atdb_piece_bounds bounds = {piece->least_volume, piece->most_volume,
+                                          piece->misaligned};
+        if (atdb_piece_bounds_hold(&bounds, range, &sizes))
+            return atdb_result_shows_wrong_default(piece->result);
+    }
+    return false;
+}
+
+atdb_range_rating atdb_resolver_rate_range(const atdb_resolver *resolver, atdb_versions versions,
+                                           const atdb_problem *range, const atdb_problem *member)
+{
+    atdb_arena arena = ATDB_ARENA(2 * (size_t)ATDB_RECORD_ARENA_BYTES);
+    atdb_range_rating rating = ATDB_RANGE_IS_USABLE;
+    atdb_key key;
+    atdb_record held;
+    if (atdb_key_make(&arena, versions, range, &key, NULL) == ATDB_OK &&
+        atdb_resolve(resolver, &arena, &key, &held, NULL) == ATDB_OK &&
+        held.message->body_case == ATDB__RECORD__BODY_RANGE) {
+        if (atdb_record_is_banned(held.message))
+            rating = ATDB_RANGE_IS_BANNED;
+        else if (member && piece_shows_wrong_default(held.message->range, range, member))
+            rating = ATDB_RANGE_SHOWS_WRONG_DEFAULT;
+    }
+    atdb_arena_free(&arena);
+    return rating;
+}
+
+static const atdb_problem *find_best_range(const atdb_resolver *resolver, const range_list *list,
+                                           const atdb_problem *member)
+{
+    const atdb_problem *best = NULL;
+    atdb_range_rating best_rating = ATDB_RANGE_IS_BANNED;
+    for (const atdb_problem *range = NULL;
+         (range = atdb_range_find(list->items, list->count, list->wrong_count, member, range));) {
+        const bool has_finding = range < list->items + list->wrong_count;
+        if (best_rating >= (has_finding ? ATDB_RANGE_SHOWS_WRONG_DEFAULT : ATDB_RANGE_IS_USABLE))
+            break; /* none of the rest could do better */
+        const atdb_range_rating rating =
+            has_finding || resolver->bans.count
+                ? atdb_resolver_rate_range(resolver, list->versions, range, member)
+                : ATDB_RANGE_IS_USABLE;
+        if (!best || rating > best_rating) {
+            best = range;
+            best_rating = rating;
+        }
+    }
+    return best;
+}
+
 atdb_status atdb_resolver_match(const atdb_resolver *resolver, atdb_arena *arena,
                                 const atdb_key *key, atdb_range_match *out, atdb_error *err)
 {
@@ -200,7 +255,7 @@ atdb_status atdb_resolver_match(const atdb_resolver *resolver, atdb_arena *arena
     if (!list || !atdb_kind_is_problem(key->kind))
         return ATDB_MISS;
     ATDB_TRY(atdb_problem_decode(key->message->problem, &out->member, err));
-    if (!(out->range = atdb_range_find(list->items, list->count, list->wrong_count, &out->member)))
+    if (!(out->range = find_best_range(resolver, list, &out->member)))
         return ATDB_MISS;
     return atdb_key_make(arena, key->versions, out->range, &out->key, err);
 }

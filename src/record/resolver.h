@@ -68,7 +68,19 @@ typedef struct atdb_range_match {
     atdb_key key;
 } atdb_range_match;
 
-/* ATDB_MISS, with `err` untouched, if there is none. */
+/* Of what use a range is, from the least to the most. */
+typedef enum atdb_range_rating {
+    ATDB_RANGE_IS_BANNED,
+    ATDB_RANGE_IS_USABLE,
+    ATDB_RANGE_SHOWS_WRONG_DEFAULT /* in the member's own piece */
+} atdb_range_rating;
+
+/* It reads the range's record. `member` may be NULL. */
+atdb_range_rating atdb_resolver_rate_range(const atdb_resolver *resolver, atdb_versions versions,
+                                           const atdb_problem *range, const atdb_problem *member);
+
+/* The first, in order of precedence, of those with the best rating. ATDB_MISS, with `err`
+ * untouched, if there is none. */
 atdb_status atdb_resolver_match(const atdb_resolver *resolver, atdb_arena *arena,
                                 const atdb_key *key, atdb_range_match *out, atdb_error *err);
 

@@ -10,7 +10,7 @@
 
 typedef struct atdb_range_indexes indexes;
 
-static atdb_status fetch(atdb_run *run, atdb_arena *arena, const indexes *of,
+static atdb_status fetch(atdb_run *run, atdb_arena *arena, const indexes *of, bool all_results,
                          Atdb__RangeIndex **out)
 {
     atdb_path route;
@@ -22,7 +22,7 @@ static atdb_status fetch(atdb_run *run, atdb_arena *arena, const indexes *of,
                               device, of->versions.cuda_major, of->versions.cublaslt));
     if (of->versions.cudnn)
         atdb_append(route.text, sizeof route.text, "&cudnn=%" PRIu32, of->versions.cudnn);
-    if (of->all_results)
+    if (all_results)
         atdb_append(route.text, sizeof route.text, "&all_results=true");
     return atdb_daemon_client_call(
         &run->daemon, arena,
@@ -88,13 +88,25 @@ static atdb_bytes lay_out(const Atdb__RangeIndex *first, const Atdb__RangeIndex 
         (size_t)((char *)(atdb_ipc_bans_of(ranges) + ranges->ban_count) - (char *)ranges)};
 }
 
+static bool map_has_ranges(const atdb_run *run, const indexes *of)
+{
+    const atdb_resolver resolver = atdb_frozen_resolver(&run->map, of->device.text);
+    return atdb_resolver_ranges(&resolver, of->versions, &(const atdb_problem *){NULL},
+                                &(size_t){0}) > 0;
+}
+
+/* Each source's results must also win over the other's ranges, which it does not know of. */
 static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of)
 {
     static const Atdb__RangeIndex none = ATDB__RANGE_INDEX__INIT;
-    atdb_range_indexer in_map = {
-        .arena = arena, .versions = of->versions, .all_results = of->all_results};
     Atdb__RangeIndex *in_daemon = NULL;
-    const bool has_daemon = !run->options.map_path && fetch(run, arena, of, &in_daemon) == ATDB_OK;
+    const bool has_daemon =
+        !run->options.map_path &&
+        fetch(run, arena, of, of->all_results || map_has_ranges(run, of), &in_daemon) == ATDB_OK;
+    atdb_range_indexer in_map = {.arena = arena,
+                                 .versions = of->versions,
+                                 .all_results =
+                                     of->all_results || (has_daemon && in_daemon->n_ranges)};
     const bool has_map =
         atdb_frozen_index_ranges(&run->map, of->device.text, &in_map, NULL) == ATDB_OK;
     of->was_answered = run->options.map_path ? has_map : has_daemon;

@@ -65,11 +65,12 @@ def test_sizes_whose_defaults_are_wrong_still_become_a_range(host):
     site.run(SIZE)
 
 
-def test_a_range_that_the_library_cannot_run_is_not_stored(host):
+@pytest.mark.parametrize("sizes", ["1:31:2", "1:32"])
+def test_a_range_that_the_library_cannot_run_is_not_stored(host, sizes):
     site = Site(host, {})
     scales = ("--a-scaling", "block_128x128", "--b-scaling", "block_1x128", "--out-of-place")
     types = ("--dtype", "fp8_e4m3", "--out-dtype", "bf16", "--transa", "T")
-    ran = site.atdb("tune", "--m", 64, "--k", 128, "--n", "1:31:2", *types, *scales, status=1)
+    ran = site.atdb("tune", "--m", 64, "--k", 128, "--n", sizes, *types, *scales, status=1)
     assert "give the range that step" in ran.err and not listed(site.daemon)
 
 
@@ -110,3 +111,69 @@ def test_a_narrower_range_does_not_hide_a_finding(host):
     assert frozen.summary["wrong_defaults"] == 1
     size = [61 if word == "8:64" else word for word in RANGE[:-2]]
     assert site.atdb("lookup", "--json", *size).result["range"] == site.wrong()[0]["hash"]
+
+
+def tune(site, *, n, k=200):
+    return site.atdb("tune", "--m", 16, "--n", n, "--k", k, "--dtype", "bf16", "--effort", "quick")
+
+
+def test_a_finding_elsewhere_in_a_narrower_range_does_not_hide_this_one(host):
+    site = Site(host, SPLITS | {"STANDIN_DROPS_ONLY_AT_N": "150"})
+    tune(site, n="2:150")
+    [wide] = site.wrong()
+    site.fault = SPLITS | {"STANDIN_DROPS_ONLY_AT_N": "8"}
+    local = ("--m", 16, "--n", "8:150", "--k", 200, "--dtype", "bf16", "--effort", "quick")
+    assert "WRONG DEFAULT" in site.atdb("tune", "--local", *local).out
+    site.fault = SPLITS | {"STANDIN_DROPS_ONLY_AT_N": "150"}
+    for mode in ({}, DETERMINISTIC):
+        found = site.run("gemm m=16 n=150 k=200", **mode).summary["wrong_default_problems"]
+        assert wide["hash"] in [problem["hash"] for problem in found]
+    size = ("--m", 16, "--n", 150, "--k", 200, "--dtype", "bf16")
+    assert site.atdb("lookup", "--json", *size).result["range"] == wide["hash"]
+
+
+@pytest.mark.parametrize("lengths", ["196:204", "200:208"])
+def test_a_deterministic_job_heeds_a_finding_at_its_length_alone(host, lengths):
+    site, other = Site(host, SPLITS), "gemm m=16 n=8 k=202"
+    before = site.run(other, **DETERMINISTIC).out
+    assert "WRONG DEFAULT" in tune(site, n=8, k=lengths).out
+    assert site.run("gemm m=16 n=8 k=200", **DETERMINISTIC).summary["wrong_defaults"] == 1
+    after = site.run(other, **DETERMINISTIC)
+    assert (after.out, after.summary["wrong_defaults"]) == (before, 0)
+
+
+ONLY_AT_37 = SPLITS | {"STANDIN_DROPS_ONLY_AT_N": "37", "STANDIN_SPLITS_WIN": "9999"}
+SIZE_37 = ("--m", 16, "--n", 37, "--k", 200, "--dtype", "bf16")
+
+
+@pytest.mark.parametrize("range_is_in_map", [True, False])
+def test_a_result_wins_over_a_range_from_another_source(host, range_is_in_map):
+    ranged, exact, path = Site(host, ONLY_AT_37), Site(host, ONLY_AT_37), host.folder / "base.atdb"
+    assert "WRONG DEFAULT" not in tune(ranged, n="8:64").out
+    exact.atdb("audit", *SIZE_37, status=1)
+    in_map, live = (ranged, exact) if range_is_in_map else (exact, ranged)
+    in_map.atdb("export", path)
+    ran = live.run("gemm m=16 n=37 k=200", flags=("--json", "--base-map", path))
+    assert ran.summary["wrong_defaults"] == 1
+
+
+def test_a_banned_result_does_not_fall_to_a_range(host):
+    site = Site(host, ONLY_AT_37)
+    site.atdb("audit", *SIZE_37, status=1)
+    while (answer := site.atdb("lookup", "--json", *SIZE_37).result)["hit"]:
+        site.atdb("deny", answer["recipe"])
+    tune(site, n="8:64")
+    assert site.run("gemm m=16 n=37 k=200").summary["wrong_defaults"] == 1
+    for command in ("lookup", "explain"):
+        assert site.atdb(command, "--json", *SIZE_37).result["miss"] == "banned"
+
+
+def test_a_banned_range_gives_way_to_a_wider_one(host):
+    site, step = Site(host, {}), "gemm m=16 k=200 n=17 vary=n sizes=10 repeat=2"
+    tune(site, n="16:32")
+    for algorithm in (66, 71):
+        site.atdb("deny", f"algorithm={algorithm}", "--whole")
+    assert site.run(step).summary["misses"] == 10
+    site.atdb("tune", "--misses", "--effort", "quick")
+    assert site.run(step).summary["calls_missed"] == 0
+    assert not site.atdb("misses", "--json").out

@@ -146,7 +146,7 @@ static void keep_rejections(atdb_contest *contest, const atdb_trials *trials,
 }
 
 /* After keep_rejections(), which adds the size to each rejection's detail. */
-static void note_if_pick_is_wrong(atdb_contest *contest, const heat *h)
+static void note_if_pick_is_wrong(atdb_contest *contest, const heat *h, const atdb_problem *sample)
 {
     const Atdb__Rejection *rejection =
         h->pick ? atdb_find_wrong_answer(h->trials.rejected, h->trials.rejected_count,
@@ -154,8 +154,10 @@ static void note_if_pick_is_wrong(atdb_contest *contest, const heat *h)
                 : NULL;
     if (rejection && rejection->detail && !contest->wrong_default &&
         (contest->wrong_default =
-             atdb_message_new(contest->arena, &atdb__wrong_default__descriptor)))
+             atdb_message_new(contest->arena, &atdb__wrong_default__descriptor))) {
         contest->wrong_default->detail = rejection->detail;
+        contest->wrong_sample = sample;
+    }
 }
 
 static int faster_first(const void *left, const void *right)
@@ -186,7 +188,7 @@ atdb_status atdb_contest_run(atdb_contest *contest, const atdb_samples *samples,
             for (size_t i = 0; i < contest->count; i++)
                 score(&contest->contenders[i], h.of[i], h.pick);
             keep_rejections(contest, &h.trials, sample);
-            note_if_pick_is_wrong(contest, &h);
+            note_if_pick_is_wrong(contest, &h, sample);
         }
         atdb_trials_close(&h.trials);
         ATDB_TRY(status);

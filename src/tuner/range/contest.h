@@ -35,6 +35,7 @@ typedef struct atdb_contest {
     Atdb__Rejection *rejected[ATDB_MAX_CONTEST_REJECTIONS];
     size_t rejected_count;
     Atdb__WrongDefault *wrong_default; /* at the first size where the library's pick was wrong */
+    const atdb_problem *wrong_sample;  /* at which that was found */
 } atdb_contest;
 
 /* Why something failed at one size of a range, in the arena. NULL if that is exhausted. */

@@ -161,6 +161,7 @@ static atdb_status name_size_in_findings(tuning *t, const Atdb__Result *result,
                                          const atdb_problem *size, atdb_error *err)
 {
     for (size_t i = 0; i < result->n_wrong_defaults; i++) {
+        result->wrong_defaults[i]->sum_length = atdb_range_sum_length(t->range, size);
         char **detail = &result->wrong_defaults[i]->detail;
         if (!(*detail = atdb_detail_at_size(t->arena, size, *detail)))
             return atdb_fail_nomem(err);
@@ -199,9 +200,12 @@ static atdb_status tune_piece(tuning *t, const atdb_piece_bounds *bounds,
     ATDB_TRY(add_rejections(t, &contest, result, err));
     piece->samples = (uint32_t)samples->count;
     if (contest.wrong_default && !result->n_wrong_defaults) {
+        contest.wrong_default->sum_length = atdb_range_sum_length(t->range, contest.wrong_sample);
         result->wrong_defaults[0] = contest.wrong_default; /* the search left room */
         result->n_wrong_defaults = 1;
     }
+    if (contest.library.out && !contest.count && !result->n_rejected && !result->n_wrong_defaults)
+        return ATDB_MISS;
     if (result->default_pick)
         result->default_pick = atdb_candidate_encode(t->arena, &contest.library.candidate);
 
@@ -283,7 +287,7 @@ atdb_status atdb_tune_range(atdb_gpu_context *gpu, const atdb_problem *range,
         return status;
     if (!result->n_pieces)
         return atdb_fail(err, ATDB_ERR_UNSUPPORTED,
-                         "the library runs none of the sizes tried; if it takes only multiples of "
+                         "the library cannot run such sizes; if it takes only multiples of "
                          "some number, give the range that step, as in 16:512:16");
     *out = result;
     return watcher.step(watcher.context, NULL, atdb_trials_deadline_ms(range, 0), err);
