@@ -30,8 +30,6 @@
 #define ATDB_DEFAULT_STORE_BYTES (UINT64_C(16) << 30)
 #define ATDB_LEAST_STORE_BYTES (UINT64_C(1) << 20)
 
-#define ATDB_MAX_MISSES 16384 /* the cheapest are forgotten beyond this */
-
 #define ATDB_MAX_GPUS 64 /* a set of GPUs is a 64-bit mask of their ordinals */
 #define ATDB_MAX_REQUESTED_LIBRARY_SETS 256
 

@@ -22,15 +22,22 @@ static atdb_status store_record(atdb_txn *txn, ending *e, atdb_error *err)
     return ATDB_OK;
 }
 
+static atdb_status note_on_miss(atdb_txn *txn, void *context, atdb_error *err)
+{
+    const ending *e = context;
+    if (e->task->is_check && !e->task->abandoned)
+        return atdb_miss_note_checked(txn, e->task->device, &e->task->hash, err);
+    return e->outcome.error
+               ? atdb_miss_note_failure(txn, e->task->device, e->task->key, e->outcome.error, err)
+               : ATDB_OK;
+}
+
 static atdb_status save_ending(atdb_txn *txn, void *context, atdb_error *err)
 {
     ending *e = context;
     if (e->record)
         ATDB_TRY(store_record(txn, e, err));
-    if (e->task->is_check && !e->task->abandoned)
-        ATDB_TRY(atdb_miss_note_checked(txn, e->task->device, &e->task->hash, err));
-    else if (e->outcome.error)
-        ATDB_TRY(atdb_miss_note_failure(txn, e->task->device, e->task->key, e->outcome.error, err));
+    ATDB_TRY(note_on_miss(txn, e, err));
     for (const atdb_item *item = e->task->items; item; item = item->next_peer)
         ATDB_TRY(atdb_item_save(txn, item, &e->outcome, err));
     return ATDB_OK;
@@ -44,8 +51,11 @@ static atdb_status end_task(atdb_queue *queue, ending e, atdb_error *err)
     e.arena = ATDB_ARENA(2 * (size_t)ATDB_RECORD_ARENA_BYTES);
     atdb_status status = atdb_store_write(queue->store, save_ending, &e, &failure);
     atdb_arena_free(&e.arena);
-    if (status != ATDB_OK && e.record)
+    if (status != ATDB_OK && e.record) {
         e.outcome = (atdb_outcome){.error = failure.message};
+        /* Or a store at its cap would have the same miss tuned over and over. */
+        (void)atdb_store_write(queue->store, note_on_miss, &e, NULL);
+    }
 
     pthread_mutex_lock(&queue->state);
     for (atdb_item *item = e.task->items; item; item = item->next_peer)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "protobuf/message.h"
+#include "record/miss.h"
 #include "server/limits.h"
 #include "store/state.h"
 

@@ -202,6 +202,31 @@ atdb_status atdb_misses_add(atdb_store *store, Atdb__MissedProblem *const *misse
     return status;
 }
 
+static atdb_status mark_all_checked(atdb_txn *txn, void *context, atdb_error *err)
+{
+    batch *b = context;
+    for (size_t i = 0; i < b->count; i++) {
+        Atdb__MissedProblem *held = NULL;
+        const atdb_state_name name = atdb_miss_name_of(b->misses[i]);
+        atdb_arena_reset(&b->arena);
+        ATDB_TRY(atdb_miss_read(txn, &b->arena, name, &held, err));
+        if (!held || held->n_calls > b->misses[i]->n_calls)
+            continue;
+        held->checked = true;
+        ATDB_TRY(atdb_state_put(txn, name.text, &held->base, err));
+    }
+    return ATDB_OK;
+}
+
+atdb_status atdb_misses_mark_checked(atdb_store *store, Atdb__MissedProblem *const *misses,
+                                     size_t count, atdb_error *err)
+{
+    batch b = {misses, count, ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
+    const atdb_status status = atdb_store_write(store, mark_all_checked, &b, err);
+    atdb_arena_free(&b.arena);
+    return status;
+}
+
 /* Moves those that are still wanted to the front, in their order, and counts them. */
 static size_t partition(atdb_txn *txn, const atdb_miss_rows *all)
 {

@@ -32,6 +32,10 @@ atdb_status atdb_misses_list_singly(atdb_store *store, atdb_arena *arena, Atdb__
 void atdb_misses_give_calls(atdb_store *store, atdb_arena *arena, const char *device,
                             const atdb_hash *hash, Atdb__Task *task);
 
+/* Marks those that are held as checked, unless a job has since reported another call. */
+atdb_status atdb_misses_mark_checked(atdb_store *store, Atdb__MissedProblem *const *misses,
+                                     size_t count, atdb_error *err);
+
 /* Within a write. It does nothing unless the problem is a miss. */
 atdb_status atdb_miss_note_checked(atdb_txn *txn, const char *device, const atdb_hash *hash,
                                    atdb_error *err);

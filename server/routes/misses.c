@@ -47,7 +47,7 @@ static bool cannot_tune(const atdb_daemon *daemon, const Atdb__MissedProblem *mi
     if (*miss->libs && daemon->options->gpus && !has_other_gpus)
         return false;
     return atdb_inventory_choose(daemon->inventory, &needs, &set, why) != ATDB_OK &&
-           !atdb_fleet_can_tune_miss(daemon->fleet, miss);
+           (miss->check_only || !atdb_fleet_can_tune_miss(daemon->fleet, miss));
 }
 
 atdb_status atdb_handle_miss_report(atdb_request *request, atdb_error *err)
@@ -73,8 +73,9 @@ atdb_status atdb_handle_miss_report(atdb_request *request, atdb_error *err)
     }
     if (*body->run && daemon->options->tune_misses && request->caller.reach != ATDB_REACH_NETWORK)
         atdb_idle_tuning_note_run(daemon->idle_tuning, body->run, body->running);
-    ATDB_TRY(atdb_misses_add(daemon->store, body->misses, body->n_misses, err));
-    if (body->n_misses)
+    ATDB_TRY((body->checked ? atdb_misses_mark_checked
+                            : atdb_misses_add)(daemon->store, body->misses, body->n_misses, err));
+    if (body->n_misses && !body->checked)
         atdb_idle_tuning_note_misses(daemon->idle_tuning);
     receipt.tunes_when_idle = daemon->options->tune_misses;
     return atdb_reply_message(request, 200, &receipt.base, err);

@@ -19,37 +19,74 @@ static void say_wrong(atdb_cli *cli, const Atdb__MissedProblem *miss)
                  atdb_wrong_default_remedy(answer->record));
 }
 
+/* Of the others, their tuning will say what the trouble is. */
+static bool is_only_checked(const Atdb__MissedProblem *miss)
+{
+    return miss->check_only || miss->one_off;
+}
+
+static void say_unchecked(size_t count, const char *why)
+{
+    if (count)
+        atdb_say(stderr, "atdb: the library's own pick went unchecked for %s: %s",
+                 atdb_phrase_count(count, "problem").text, why);
+}
+
+static void say_outcomes(atdb_cli *cli, const atdb_group *group, const atdb_jobs *jobs,
+                         bool is_local)
+{
+    Atdb__MissedProblem *const *miss = group->misses;
+    size_t failed = 0;
+    const char *why = NULL;
+    for (size_t j = 0; j < jobs->count; j++) {
+        for (size_t i = 0; i < jobs->jobs[j]->n_items; i++, miss++) {
+            const Atdb__JobItem *item = jobs->jobs[j]->items[i];
+            if (item->default_is_wrong && !is_local)
+                say_wrong(cli, *miss);
+            if (item->state == ATDB__JOB_STATE__FAILED && is_only_checked(*miss) && !failed++)
+                why = item->error;
+        }
+    }
+    say_unchecked(failed, why);
+}
+
 static atdb_status check_group(atdb_cli *cli, const atdb_group *group, bool is_local,
                                atdb_error *err)
 {
     atdb_jobs jobs = {0};
-    if ((is_local ? atdb_local_tune : atdb_jobs_submit)(cli, group, &jobs, &(atdb_error){0}) !=
-            ATDB_OK ||
-        cli->given[ATDB_OPT_NO_WAIT])
+    atdb_error why;
+    if ((is_local ? atdb_local_tune : atdb_jobs_submit)(cli, group, &jobs, &why) != ATDB_OK) {
+        size_t left = 0;
+        for (size_t i = 0; i < group->list.count; i++)
+            left += !group->misses[i]->checked && is_only_checked(group->misses[i]);
+        say_unchecked(left, why.message);
+        return ATDB_OK;
+    }
+    if (cli->given[ATDB_OPT_NO_WAIT])
         return ATDB_OK;
     if (!is_local)
         ATDB_TRY(atdb_jobs_await(cli, &jobs, err));
-    Atdb__MissedProblem *const *miss = group->misses;
-    for (size_t j = 0; j < jobs.count; j++)
-        for (size_t i = 0; i < jobs.jobs[j]->n_items; i++, miss++)
-            if (jobs.jobs[j]->items[i]->default_is_wrong)
-                say_wrong(cli, *miss);
+    say_outcomes(cli, group, &jobs, is_local);
     return ATDB_OK;
 }
 
-atdb_status atdb_check_misses(atdb_cli *cli, Atdb__MissList *misses, bool is_local,
-                              bool follows_job, atdb_error *err)
+atdb_status atdb_check_misses(atdb_cli *cli, const Atdb__MissList *misses, bool is_local,
+                              atdb_group like, atdb_error *err)
 {
-    const size_t all = misses->n_misses;
-    misses->n_misses = 0;
-    for (size_t i = 0; i < all; i++)
+    Atdb__MissList left = ATDB__MISS_LIST__INIT;
+    left.misses =
+        atdb_arena_alloc(&cli->arena, misses->n_misses + 1, sizeof(Atdb__MissedProblem *));
+    if (!left.misses)
+        return atdb_fail_nomem(err);
+    for (size_t i = 0; i < misses->n_misses; i++)
         if (!misses->misses[i]->checked && !misses->misses[i]->default_is_wrong)
-            misses->misses[misses->n_misses++] = misses->misses[i];
+            left.misses[left.n_misses++] = misses->misses[i];
 
     atdb_status status = ATDB_OK;
-    while (status == ATDB_OK && misses->n_misses) {
-        atdb_group group = {.check_only = true, .follows_job = follows_job};
-        status = atdb_missed_take_group(&cli->arena, misses, &group, err);
+    like.check_only = true;
+    while (status == ATDB_OK && left.n_misses) {
+        atdb_group group = like;
+        status = atdb_missed_take_group(&cli->arena, &left, &group, err);
         if (status == ATDB_OK)
             status = check_group(cli, &group, is_local, err);
         atdb_list_free(&group.list);

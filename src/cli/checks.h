@@ -4,10 +4,10 @@
 
 #include "cli/missed.h"
 
-/* Takes single misses, and empties the list. They are checked by the daemon or, if `is_local`, by a
- * worker of our own, and each wrong one is said on standard error. Those that cannot be checked are
- * passed over, since their tuning will say why. */
-atdb_status atdb_check_misses(atdb_cli *cli, Atdb__MissList *misses, bool is_local,
-                              bool follows_job, atdb_error *err);
+/* Takes single misses, of which it checks those that are not marked. That is done by the daemon or,
+ * if `is_local`, by a worker of our own. Each wrong one is said on standard error, and so is a
+ * failure to check. `like` has the groups' `follows_job` and `until_ms`. */
+atdb_status atdb_check_misses(atdb_cli *cli, const Atdb__MissList *misses, bool is_local,
+                              atdb_group like, atdb_error *err);
 
 #endif

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "cli/local_worker.h"
+#include "cli/output/output.h"
 #include "record/effort.h"
 #include "record/wrong_defaults.h"
 
@@ -23,6 +25,30 @@ static atdb_status measure(atdb_local_worker *l, const atdb_group *group, double
     task.n_calls = miss ? miss->n_calls : 0;
     ATDB_TRY(atdb_task_add_checked_calls(&l->arena, held, &task, err));
     return atdb_local_worker_run(l, task, out, err);
+}
+
+/* So that the next command goes on with others. Failing to costs only time. */
+static void note_checked(atdb_local_worker *l, Atdb__MissedProblem *miss)
+{
+    Atdb__MissReport report = ATDB__MISS_REPORT__INIT;
+    report.misses = &miss;
+    report.n_misses = 1;
+    report.checked = miss->checked = true;
+    (void)atdb_cli_call(l->cli, &l->arena,
+                        (atdb_http_request){.path = "/v1/misses", .body = &report.base}, NULL,
+                        NULL);
+}
+
+/* It is said at once, and whether or not the daemon takes it. */
+static void report_finding(atdb_local_worker *l, const atdb_tuned *tuned)
+{
+    atdb_error why;
+    const Atdb__Record *record = tuned->record.message;
+    const bool stored = atdb_local_worker_upload(l, tuned, false, &why) == ATDB_OK;
+    atdb_progress_clear(&l->progress);
+    atdb_say(stderr, "atdb: WRONG DEFAULT: %s %s%s", atdb_wrong_default_notice_of(record).text,
+             stored ? atdb_wrong_default_remedy(record) : "Later runs will be too: ",
+             stored ? "" : why.message);
 }
 
 /* A problem that cannot be tuned fails its item; only trouble with the daemon ends the list. */
@@ -48,13 +74,21 @@ static atdb_status tune_one(atdb_local_worker *l, const atdb_group *group, doubl
     item->state = status == ATDB_OK ? ATDB__JOB_STATE__DONE : ATDB__JOB_STATE__FAILED;
     if (status != ATDB_OK)
         item->error = atdb_arena_strdup(&l->cli->arena, failure.message);
+    if (status == ATDB_OK && group->check_only && !record)
+        note_checked(l, group->misses[l->finished]);
     if (status != ATDB_OK || !record)
         return ATDB_OK;
     const atdb_times times = atdb_record_times(record);
     item->time_ns = times.best_ns;
     item->default_time_ns = times.best_ns ? times.default_ns : 0;
     item->default_is_wrong = atdb_default_is_wrong(record);
-    return item->already_tuned ? ATDB_OK : atdb_local_worker_upload(l, &tuned, again, err);
+    if (item->already_tuned)
+        return ATDB_OK;
+    if (!group->check_only || !item->default_is_wrong)
+        return atdb_local_worker_upload(l, &tuned, again, err);
+    group->misses[l->finished]->default_is_wrong = true;
+    report_finding(l, &tuned);
+    return ATDB_OK;
 }
 
 static atdb_status tune_all(atdb_local_worker *l, const atdb_group *group, Atdb__Job *job,
@@ -70,6 +104,8 @@ static atdb_status tune_all(atdb_local_worker *l, const atdb_group *group, Atdb_
     if (!(job->items = atdb_arena_alloc(lasting, list->count, sizeof(Atdb__JobItem *))))
         return atdb_fail_nomem(err);
     for (; l->finished < list->count; l->finished++) {
+        if (group->until_ms && atdb_monotonic_ms() > group->until_ms)
+            break;
         Atdb__JobItem *item = atdb_message_new(lasting, &atdb__job_item__descriptor);
         if (!item)
             return atdb_fail_nomem(err);

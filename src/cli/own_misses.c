@@ -1,6 +1,8 @@
 #include "cli/own_misses.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "cli/checks.h"
@@ -17,26 +19,79 @@
 /* Verifying, starting the worker and uploading take time beyond the searches' budgets. */
 #define OVERHEAD 1.5
 
-/* Those that are kept take the run's libraries and GPUs. */
-static void keep_own(Atdb__MissList *all, const Atdb__MissReport *own)
+static int compare_keys(const void *left, const void *right)
+{
+    const Atdb__MissedProblem *a = *(Atdb__MissedProblem *const *)left;
+    const Atdb__MissedProblem *b = *(Atdb__MissedProblem *const *)right;
+    const int order = strcmp(a->hash, b->hash);
+    return order ? order : strcmp(a->device, b->device);
+}
+
+/* The place of one of the run's own, which are sorted, that the miss is or has; else NULL. */
+static Atdb__MissedProblem **find_own(const Atdb__MissReport *own, Atdb__MissedProblem *miss)
+{
+    const atdb_versions versions = atdb_versions_decode(miss->versions);
+    atdb_problem problem;
+    if (!own->n_misses || atdb_problem_decode(miss->problem, &problem, NULL) != ATDB_OK)
+        return NULL;
+    if (!atdb_range_axes(&problem))
+        return bsearch(&miss, own->misses, own->n_misses, sizeof(Atdb__MissedProblem *),
+                       compare_keys);
+    for (size_t i = 0; i < own->n_misses; i++)
+        if (atdb_miss_is_covered_by(own->misses[i], miss->device, versions, &problem))
+            return &own->misses[i];
+    return NULL;
+}
+
+/* Those that are kept take the run's libraries and GPUs. `listed`, unless it is NULL, lies beside
+ * the run's own and marks them. */
+static void keep_own(Atdb__MissList *all, const Atdb__MissReport *own, bool *listed)
 {
     size_t kept = 0;
     for (size_t i = 0; i < all->n_misses; i++) {
         Atdb__MissedProblem *miss = all->misses[i];
-        const atdb_versions versions = atdb_versions_decode(miss->versions);
-        atdb_problem problem;
-        size_t at =
-            atdb_problem_decode(miss->problem, &problem, NULL) == ATDB_OK ? 0 : own->n_misses;
-        while (at < own->n_misses &&
-               !atdb_miss_is_covered_by(own->misses[at], miss->device, versions, &problem))
-            at++;
-        if (at == own->n_misses)
+        Atdb__MissedProblem **place = find_own(own, miss);
+        if (!place)
             continue;
-        miss->libs = own->misses[at]->libs;
-        miss->gpus = own->misses[at]->gpus;
+        miss->libs = (*place)->libs;
+        miss->gpus = (*place)->gpus;
         all->misses[kept++] = miss;
+        if (listed)
+            listed[place - own->misses] = true;
     }
     all->n_misses = kept;
+}
+
+/* All of the run's own, in the daemon's order. Those that it lacks, as when it has refused them or
+ * has too many, come last. They cannot be tuned, but are checked all the same. */
+static atdb_status list_singly(atdb_cli *cli, const Atdb__MissReport *own, Atdb__MissList **out,
+                               atdb_error *err)
+{
+    ATDB_TRY(atdb_missed_fetch_singly(cli, out, err));
+    Atdb__MissList *list = *out;
+    const bool is_full = list->n_misses >= ATDB_MAX_MISSES;
+    bool *listed = atdb_arena_alloc(&cli->arena, own->n_misses + 1, sizeof *listed);
+    Atdb__MissedProblem **all = atdb_arena_alloc(&cli->arena, own->n_misses + list->n_misses + 1,
+                                                 sizeof(Atdb__MissedProblem *));
+    if (!listed || !all)
+        return atdb_fail_nomem(err);
+    keep_own(list, own, listed);
+    const size_t held = list->n_misses;
+    for (size_t i = 0; i < held; i++)
+        all[i] = list->misses[i];
+    list->misses = all;
+    for (size_t i = 0; i < own->n_misses; i++) {
+        own->misses[i]->check_only |= !listed[i];
+        if (!listed[i])
+            all[list->n_misses++] = own->misses[i];
+    }
+    if (is_full && list->n_misses > held)
+        atdb_say(
+            stderr,
+            "atdb: the daemon is full of costlier misses, so %zu of this run's are checked but "
+            "not tuned; `atdb misses --clear` makes room",
+            list->n_misses - held);
+    return ATDB_OK;
 }
 
 static double usual_ms(const Atdb__MissList *misses)
@@ -72,25 +127,11 @@ static atdb_status tune_group(atdb_cli *cli, Atdb__MissList *misses, double hast
     return ATDB_OK;
 }
 
-atdb_status atdb_tune_own_misses(atdb_cli *cli, atdb_bytes report, uint64_t budget_ms,
-                                 atdb_error *err)
+static atdb_status tune_all(atdb_cli *cli, Atdb__MissList *misses, uint64_t began_ms,
+                            uint64_t budget_ms, atdb_error *err)
 {
     const bool is_quiet = cli->given[ATDB_OPT_QUIET] || cli->given[ATDB_OPT_JSON];
-    const uint64_t began_ms = atdb_monotonic_ms();
-    Atdb__MissReport *own = NULL;
-    Atdb__MissList *misses = NULL;
-    Atdb__MissList *singles = NULL;
-    ATDB_TRY(atdb_message_unpack(&cli->arena, &atdb__miss_report__descriptor, report, &own, err));
-    /* Before the checks, since a size whose default is wrong is then tuned and joins no range. */
-    ATDB_TRY(atdb_missed_fetch(cli, &misses, err));
-    ATDB_TRY(atdb_missed_fetch_singly(cli, &singles, err));
-    keep_own(singles, own);
-    ATDB_TRY(atdb_check_misses(cli, singles, true, true, err));
-    (void)atdb_missed_drop_one_offs(misses);
-    keep_own(misses, own);
     const size_t total = misses->n_misses;
-    if (!total)
-        return ATDB_OK;
     if (!is_quiet)
         atdb_say(stderr, "atdb: tuning %s, for %s at most",
                  atdb_phrase_count(total, "problem").text, atdb_phrase_duration(budget_ms).text);
@@ -105,4 +146,33 @@ atdb_status atdb_tune_own_misses(atdb_cli *cli, atdb_bytes report, uint64_t budg
                  atdb_phrase_count(total, "problem").text,
                  atdb_phrase_duration(atdb_monotonic_ms() - began_ms).text);
     return ATDB_OK;
+}
+
+atdb_status atdb_tune_own_misses(atdb_cli *cli, atdb_bytes report, uint64_t budget_ms,
+                                 atdb_error *err)
+{
+    const uint64_t began_ms = atdb_monotonic_ms();
+    Atdb__MissReport *own = NULL;
+    Atdb__MissList *misses = NULL;
+    Atdb__MissList *singles = NULL;
+    ATDB_TRY(atdb_message_unpack(&cli->arena, &atdb__miss_report__descriptor, report, &own, err));
+    if (own->n_misses)
+        qsort(own->misses, own->n_misses, sizeof(Atdb__MissedProblem *), compare_keys);
+    /* Before the checks, since a size whose default is wrong is then tuned and joins no range. */
+    ATDB_TRY(atdb_missed_fetch(cli, &misses, err));
+    ATDB_TRY(list_singly(cli, own, &singles, err));
+    (void)atdb_missed_drop_one_offs(misses);
+    keep_own(misses, own, NULL);
+
+    /* Checks go first, but leave half of the time to tuning, and then have what that leaves. */
+    const atdb_group unbounded = {.follows_job = true};
+    if (misses->n_misses) {
+        const atdb_group bounded = {.follows_job = true, .until_ms = began_ms + budget_ms / 2};
+        ATDB_TRY(atdb_check_misses(cli, singles, true, bounded, err));
+        const bool had_time = atdb_monotonic_ms() <= bounded.until_ms;
+        ATDB_TRY(tune_all(cli, misses, began_ms, budget_ms, err));
+        if (had_time)
+            return ATDB_OK;
+    }
+    return atdb_check_misses(cli, singles, true, unbounded, err);
 }

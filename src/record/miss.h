@@ -4,6 +4,8 @@
 
 #include "record/convert.h"
 
+#define ATDB_MAX_MISSES 16384 /* a daemon forgets the cheapest beyond this */
+
 /* Whether one worker could tune both: they have the same device, versions and libraries. */
 bool atdb_misses_are_alike(const Atdb__MissedProblem *a, const Atdb__MissedProblem *b);
 

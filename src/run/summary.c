@@ -145,7 +145,9 @@ static atdb_path next_command(const atdb_run *run, const atdb_run_tally *t,
 {
     atdb_path command = {""};
     bool local = d->cannot_tune.status != ATDB_OK;
-    if (t->tunable == t->unreported)
+    const bool nobody_checks = t->checkable > t->unreported_checks &&
+                               (local || run->options.daemon_is_temporary || !d->tunes_when_idle);
+    if (t->tunable == t->unreported && !nobody_checks)
         return command;
     snprintf(command.text, sizeof command.text, "atdb tune %s--misses", local ? "--local " : "");
     append_flag(&command, "libs", local ? t->libs.text : NULL);
@@ -171,10 +173,14 @@ static void print_warnings(json_t *warnings)
     json_decref(warnings);
 }
 
-static void print_advice(const atdb_run_options *options, const atdb_path *command,
-                         const atdb_deliveries *d)
+static void print_advice(const atdb_run_options *options, const atdb_run_tally *t,
+                         const atdb_path *command, const atdb_deliveries *d)
 {
-    if (d->cannot_tune.status != ATDB_OK)
+    if (t->tunable == t->unreported)
+        atdb_say(stderr,
+                 "atdb: to check the library's own picks for wrong results, add --tune, or run: %s",
+                 command->text);
+    else if (d->cannot_tune.status != ATDB_OK)
         atdb_say(stderr, "atdb: the daemon cannot tune with this job's GPU and libraries; run: %s",
                  command->text);
     else if (options->daemon_is_temporary) /* it will not see the GPU idle */
@@ -283,5 +289,5 @@ void atdb_run_summarise(atdb_run *run, const Atdb__RunReport *report,
     print_sharing(run);
     print_warnings(atdb_run_warnings(run, &t, deliveries));
     if (*command.text && run->options.misses_fd < 0)
-        print_advice(&run->options, &command, deliveries);
+        print_advice(&run->options, &t, &command, deliveries);
 }

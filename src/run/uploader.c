@@ -378,9 +378,12 @@ void atdb_run_write_misses(atdb_run *run, int fd)
         atdb_bytes bytes;
         report.misses = &miss;
         report.n_misses = 1;
-        if (atdb_asked_lacks_result(run->answers.slots[slot]) &&
-            describe_miss(&c, run->answers.slots[slot], &miss, NULL) == ATDB_OK &&
-            atdb_message_pack(&c.arena, &report.base, &bytes, NULL) == ATDB_OK &&
+        const atdb_asked *asked = run->answers.slots[slot];
+        if (!atdb_asked_lacks_result(asked) || describe_miss(&c, asked, &miss, NULL) != ATDB_OK)
+            continue;
+        atdb_hash_text hash = atdb_hash_format(&asked->hash);
+        miss->hash = hash.text;
+        if (atdb_message_pack(&c.arena, &report.base, &bytes, NULL) == ATDB_OK &&
             write(fd, bytes.data, bytes.size) < 0)
             break;
     }

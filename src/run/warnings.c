@@ -37,6 +37,10 @@ static void warn_of_daemon(json_t *all, atdb_run *run, const atdb_run_tally *t,
     if (t->unreported)
         warn(all, "%" PRIu64 " of the misses went unrecorded%s%s", t->unreported,
              failure.status ? "" : ": ", failure.status ? "" : reason(&d->misses));
+    else if (t->unreported_checks && failure.status == ATDB_OK)
+        warn(all,
+             "the library's own picks for %s went unrecorded, so the daemon cannot check them: %s",
+             atdb_phrase_count(t->unreported_checks, "problem").text, reason(&d->misses));
     if (t->compiled > t->saved && failure.status == ATDB_OK)
         warn(all, "%s went unsaved: %s", atdb_phrase_count(t->compiled - t->saved, "plan").text,
              reason(&d->plans));

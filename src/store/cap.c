@@ -7,6 +7,7 @@
 
 #include "protobuf/message.h"
 #include "protobuf/wire.h"
+#include "record/wrong_defaults.h"
 #include "store/artifacts.h"
 #include "store/internal.h"
 #include "store/record_counts.h"
@@ -136,7 +137,7 @@ uint64_t atdb_record_weight(const atdb_record *record)
 {
     const Atdb__Record *message = record->message;
     bool counts = atdb_record_is_live(message) && !atdb_record_has(record, ATDB_IS_RULE) &&
-                  !atdb_record_has(record, ATDB_EVICTABLE);
+                  !atdb_record_has(record, ATDB_EVICTABLE) && !atdb_default_is_wrong(message);
     return counts ? record->bytes.size + strlen(message->device) + ROW_OVERHEAD_BYTES : 0;
 }
 

@@ -1,4 +1,5 @@
 /* What keeps a store from filling its disk: the cap on records, and the limit on misses. */
+#include "record/miss.h"
 #include "server/limits.h"
 #include "server/routes/routes.h"
 #include "store/cap.h"

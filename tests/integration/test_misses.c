@@ -3,6 +3,7 @@
 #include "cli/private_daemon.h"
 #include "problem/cost.h"
 #include "problem/normalise.h"
+#include "record/miss.h"
 #include "server/limits.h"
 #include "tests/support/asker.h"
 #include "tests/support/check.h"

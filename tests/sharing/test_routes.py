@@ -73,3 +73,10 @@ def test_a_fleet_gives_code_or_names_its_flag(host, redis):
 
     assert "--fleet-plans on" in host.steps(["attention"], ATDB_SERVER=member()).err
     assert restores(host, [member("--fleet-plans", "on") for _ in range(2)])
+
+
+def test_a_reader_is_told_that_a_deterministic_job_goes_unchecked(host, central):
+    env = {"ATDB_TOKEN": TOKENS["reader"], "ATDB_CA_FILE": central["authority"]}
+    flags = ("--server", central["https"])
+    ran = host.steps(["linear"], *flags, CUBLAS_WORKSPACE_CONFIG=":4096:8", **env)
+    assert "cannot check them" in ran.err and "contributor" in ran.err

@@ -1,0 +1,44 @@
+"""The checks of `atdb run --tune`, beside a daemon that cannot make them itself."""
+
+from containers import ATDB, JOB, get, needs_root
+from faulty import DETERMINISTIC, GEMM, SPLITS, Site
+
+
+def run(host, daemon, *steps, flags=("--tune",), **more):
+    return host.call(ATDB, "--server", daemon.socket, "run", *flags, "--", JOB, *steps, **more)
+
+
+def singles(daemon):
+    return get(daemon.url + "/v1/misses?singly=1").get("misses", [])
+
+
+def test_checks_that_pass_are_remembered_until_a_new_call_is_reported(host):
+    daemon = host.daemon()
+    run(host, daemon, "gemm m=16 n=8 k=208 shapes=5", **DETERMINISTIC)
+    assert [miss.get("checked") for miss in singles(daemon)] == [True] * 5
+    run(host, daemon, "linear m=16 n=8 k=208 workspace=1024", flags=(), **DETERMINISTIC)
+    assert sum(not miss.get("checked") for miss in singles(daemon)) == 1
+
+
+def test_many_checks_leave_time_for_tuning(host):
+    daemon = host.daemon()
+    steps = ("gemm m=16 n=8 k=96 repeat=20", "gemm m=1 n=1 k=1 shapes=6000")
+    flags = ("--server", daemon.socket, "--tune", "--tune-budget", "12s")
+    job = host.start(ATDB, "run", *flags, "--", JOB, *steps)
+    said = next(line for line in job.stderr if line.startswith("atdb: tuning "))
+    job.terminate()
+    assert "at most" in said
+
+
+@needs_root
+def test_a_finding_is_said_though_the_daemon_will_not_take_it(host):
+    daemon = host.daemon("--gpus", "none", "--write-group", "root")
+    (host.folder / daemon.log.parent).chmod(0o755)
+    ran = run(host, daemon, GEMM, status=1, user=61001, **SPLITS, **DETERMINISTIC)
+    assert "WRONG DEFAULT" in ran.err and "Later runs will be too" in ran.err
+
+
+def test_a_deterministic_job_is_told_when_nobody_will_check(host):
+    assert "--local --misses" in run(host, host.daemon(), GEMM, flags=(), **DETERMINISTIC).err
+    checked = Site(host, {}, idle_tuning="on").run(GEMM, flags=(), **DETERMINISTIC)
+    assert "--misses" not in checked.err
