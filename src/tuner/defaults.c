@@ -113,11 +113,19 @@ static atdb_status verify_heuristic_picks(atdb_trials *trials, const atdb_defaul
     return ATDB_OK;
 }
 
-static bool classic_ended_a_worker(const Atdb__Task *task)
+/* Whether classic cuBLAS has ended a worker, or the heuristic's pick for the same call has. */
+static bool classic_is_fatal(const atdb_trials *trials, const atdb_default_call *call)
 {
-    for (size_t i = 0; i < task->n_rejected; i++)
-        if (atdb_recipe_decode(task->rejected[i]->recipe).kind == ATDB_RECIPE_LIBRARY)
+    const atdb_workload *workload = &trials->workload;
+    const atdb_limits limits = atdb_default_call_limits(call);
+    atdb_recipe pick = {0};
+    if (trials->fatal_count)
+        (void)workload->backend->suggest(workload->self, &limits, 0, &pick, NULL);
+    for (size_t i = 0; i < trials->fatal_count; i++) {
+        const atdb_recipe *fatal = &trials->items[i].candidate.recipe;
+        if (fatal->kind == ATDB_RECIPE_LIBRARY || atdb_recipe_equal(fatal, &pick))
             return true;
+    }
     return false;
 }
 
@@ -137,7 +145,7 @@ atdb_status atdb_verify_defaults(atdb_trials *trials, const Atdb__Task *task,
         atdb_default_calls_add_usual(&calls);
     ATDB_TRY(verify_heuristic_picks(trials, &calls, out, err));
     for (const atdb_default_call *call = calls.items; call < calls.items + calls.count; call++) {
-        if (call->classic && classic_ended_a_worker(task))
+        if (call->classic && classic_is_fatal(trials, call))
             continue;
         if (call->classic)
             ATDB_TRY(verify_classic(trials, call, out, err));

@@ -1,7 +1,6 @@
 /* Through the real daemon, worker and verifier: whatever is wrong with the stand-in GPU's fastest
  * candidate, or with its libraries' first pick, it is recorded and never served. */
 #include "record/convert.h"
-#include "record/wrong_defaults.h"
 #include "tests/support/check.h"
 #include "tests/support/samples.h"
 #include "tests/support/standin.h"
@@ -106,9 +105,7 @@ static void test_fault_is_recorded_and_never_served(void **state)
     Atdb__Job *job = tune_while_serving(daemon, given->name);
     for (size_t i = 0; i < ATDB_COUNT(problems); i++) {
         const Atdb__Result *result = test_standin_result(daemon, job->items[i]->hash);
-        /* Classic cuBLAS runs the first pick too, and is blamed by itself. */
-        const bool ends_classic = of_first && i == 0 && atdb_reason_is_fatal(given->reason);
-        if (result->n_rejected != 1U + ends_classic || result->rejected[0]->reason != given->reason)
+        if (result->n_rejected != 1 || result->rejected[0]->reason != given->reason)
             test_fail("%s: %zu rejected; %s", problems[i], result->n_rejected,
                       result->n_rejected ? result->rejected[0]->detail : "it passed");
         const Atdb__Recipe *faulty = result->rejected[0]->recipe;

@@ -106,7 +106,7 @@ def test_a_convolution_that_its_range_leaves_to_the_library_is_checked(host):
 def test_a_deterministic_jobs_problems_are_checked_but_not_tuned(host):
     site = Site(host, SPLITS)
     summary = site.run("gemm repeat=20", CONV, **DETERMINISTIC).summary
-    assert (summary["misses"], summary.get("next")) == (0, None)
+    assert summary["misses"] == 0 and summary["next"].startswith("atdb tune --misses")
     assert "no misses" in site.atdb("tune", "--misses").out
     site.await_checks(2)
     assert not listed(site.daemon, "--kind", "gemm,conv")
