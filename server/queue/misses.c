@@ -154,18 +154,18 @@ static atdb_status add_calls(atdb_arena *arena, Atdb__MissedProblem *miss,
                                                                     : atdb_fail_nomem(err);
 }
 
-static atdb_status add_one(atdb_txn *txn, atdb_arena *arena, Atdb__MissedProblem miss, bool *grew,
-                           atdb_error *err)
+static atdb_status add_one(atdb_txn *txn, atdb_arena *arena, Atdb__MissedProblem *reported,
+                           bool *grew, atdb_error *err)
 {
+    Atdb__MissedProblem miss = *reported;
     Atdb__MissedProblem *held = NULL;
     uint32_t users[ATDB_MAX_MISS_USERS];
     const atdb_state_name name = atdb_miss_name_of(&miss);
     ATDB_TRY(atdb_miss_read(txn, arena, name, &held, err));
     if (held) {
-        const Atdb__MissedProblem reported = miss;
         miss.users = users;
         miss.n_users = 0;
-        atdb_miss_add_users(&miss, &reported);
+        atdb_miss_add_users(&miss, reported);
         atdb_miss_add_users(&miss, held);
         miss.count = miss.count + held->count < MAX_COUNT ? miss.count + held->count : MAX_COUNT;
         miss.setup_us = miss.setup_us > held->setup_us ? miss.setup_us : held->setup_us;
@@ -177,6 +177,7 @@ static atdb_status add_one(atdb_txn *txn, atdb_arena *arena, Atdb__MissedProblem
     miss.count = miss.count ? miss.count : 1;
     miss.one_off &= miss.count == 1;
     *grew |= !held;
+    reported->checked = miss.checked;
     ATDB_TRY(estimate_cost(&miss, err));
     return atdb_state_put(txn, name.text, &miss.base, err);
 }
@@ -187,8 +188,8 @@ static atdb_status add_all(atdb_txn *txn, void *context, atdb_error *err)
     bool grew = false;
     for (size_t i = 0; i < b->count; i++) {
         atdb_arena_reset(&b->arena);
-        if (!is_tuned(txn, b->misses[i]))
-            ATDB_TRY(add_one(txn, &b->arena, *b->misses[i], &grew, err));
+        if (!(b->misses[i]->checked = is_tuned(txn, b->misses[i])))
+            ATDB_TRY(add_one(txn, &b->arena, b->misses[i], &grew, err));
     }
     return grew ? trim(txn, &b->arena, err) : ATDB_OK;
 }

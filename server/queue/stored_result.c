@@ -26,6 +26,14 @@ bool atdb_is_tuned(atdb_txn *txn, const char *device, atdb_bytes key, atdb_outco
     return tuned;
 }
 
+/* Then no range answers for the size, even if bans leave nothing of that result. */
+static bool has_own_result(const atdb_view *view, atdb_arena *arena, const atdb_key *key)
+{
+    atdb_record own;
+    return atdb_resolve_stored(&view->resolver, arena, key, &own, NULL) == ATDB_OK &&
+           atdb_record_is_live(own.message);
+}
+
 bool atdb_is_in_tuned_range(atdb_txn *txn, atdb_arena *arena, const char *device,
                             const atdb_key *key)
 {
@@ -33,6 +41,7 @@ bool atdb_is_in_tuned_range(atdb_txn *txn, atdb_arena *arena, const char *device
     atdb_range_match match;
     atdb_record held;
     const bool tuned = atdb_view_open(txn, device, &view, NULL) == ATDB_OK &&
+                       !has_own_result(&view, arena, key) &&
                        atdb_resolver_match(&view.resolver, arena, key, &match, NULL) == ATDB_OK &&
                        atdb_resolve(&view.resolver, arena, &match.key, &held, NULL) == ATDB_OK &&
                        stands(held.message);

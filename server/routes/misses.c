@@ -36,7 +36,7 @@ static atdb_status take_miss(atdb_request *request, Atdb__MissedProblem *miss, b
 }
 
 /* It starts no probe and waits for none, since that would compete with the job. */
-static bool cannot_tune(const atdb_daemon *daemon, const Atdb__MissedProblem *miss, atdb_error *why)
+static bool cannot_run(const atdb_daemon *daemon, const Atdb__MissedProblem *miss, atdb_error *why)
 {
     const atdb_requirements needs = {miss->device, atdb_versions_decode(miss->versions), "",
                                      atdb_inventory_gpu_limit(daemon->inventory, miss->gpus)};
@@ -46,8 +46,19 @@ static bool cannot_tune(const atdb_daemon *daemon, const Atdb__MissedProblem *mi
     const bool has_other_gpus = set->gpu_count && !atdb_set_gpus_among(set, NULL, needs.gpus);
     if (*miss->libs && daemon->options->gpus && !has_other_gpus)
         return false;
-    return atdb_inventory_choose(daemon->inventory, &needs, &set, why) != ATDB_OK &&
-           (miss->check_only || !atdb_fleet_can_tune_miss(daemon->fleet, miss));
+    return atdb_inventory_choose(daemon->inventory, &needs, &set, why) != ATDB_OK;
+}
+
+/* A fleet checks only what it tunes. */
+static void note_unchecked(const atdb_daemon *daemon, const Atdb__MissReport *report,
+                           Atdb__MissReceipt *receipt)
+{
+    for (size_t i = 0; i < report->n_misses && !receipt->has_unchecked; i++) {
+        const Atdb__MissedProblem *miss = report->misses[i];
+        receipt->has_unchecked = miss->check_only && !miss->checked;
+        receipt->cannot_check =
+            receipt->has_unchecked && cannot_run(daemon, miss, &(atdb_error){0});
+    }
 }
 
 atdb_status atdb_handle_miss_report(atdb_request *request, atdb_error *err)
@@ -68,15 +79,19 @@ atdb_status atdb_handle_miss_report(atdb_request *request, atdb_error *err)
             return status;
         }
         bool as_before = i > 0 && atdb_misses_are_alike(body->misses[i], body->misses[i - 1]);
-        if (!*receipt.cannot_tune && !as_before && cannot_tune(daemon, body->misses[i], &why))
+        if (!*receipt.cannot_tune && !as_before && cannot_run(daemon, body->misses[i], &why) &&
+            !atdb_fleet_can_tune_miss(daemon->fleet, body->misses[i]))
             receipt.cannot_tune = why.message;
     }
     if (*body->run && daemon->options->tune_misses && request->caller.reach != ATDB_REACH_NETWORK)
         atdb_idle_tuning_note_run(daemon->idle_tuning, body->run, body->running);
-    ATDB_TRY((body->checked ? atdb_misses_mark_checked
-                            : atdb_misses_add)(daemon->store, body->misses, body->n_misses, err));
-    if (body->n_misses && !body->checked)
+    if (body->checked) {
+        ATDB_TRY(atdb_misses_mark_checked(daemon->store, body->misses, body->n_misses, err));
+    } else if (body->n_misses) {
+        ATDB_TRY(atdb_misses_add(daemon->store, body->misses, body->n_misses, err));
+        note_unchecked(daemon, body, &receipt);
         atdb_idle_tuning_note_misses(daemon->idle_tuning);
+    }
     receipt.tunes_when_idle = daemon->options->tune_misses;
     return atdb_reply_message(request, 200, &receipt.base, err);
 }

@@ -5,18 +5,25 @@
 #include "client/fetch.h"
 #include "record/wrong_defaults.h"
 
-static void say_wrong(atdb_cli *cli, const Atdb__MissedProblem *miss)
+/* For a miss whose check did not pass, and that has a result instead. */
+static void say_why_tuned(atdb_cli *cli, const Atdb__MissedProblem *miss)
 {
     atdb_key key;
+    atdb_error why;
     Atdb__Answer *answer = NULL;
     if (atdb_key_of_problem(&cli->arena, atdb_versions_decode(miss->versions), miss->problem, &key,
-                            NULL) == ATDB_OK &&
+                            NULL) != ATDB_OK ||
         atdb_fetch_record(cli->http, &cli->arena, miss->device, &key, atdb_cli_timeout_ms(cli),
-                          &answer, &(atdb_error){0}) == ATDB_OK &&
-        answer->record && atdb_default_is_wrong(answer->record))
+                          &answer, &why) != ATDB_OK ||
+        !answer->record || answer->record->body_case != ATDB__RECORD__BODY_RESULT)
+        return;
+    if (atdb_default_is_wrong(answer->record))
         atdb_say(stderr, "atdb: WRONG DEFAULT: %s %s",
                  atdb_wrong_default_notice_of(answer->record).text,
                  atdb_wrong_default_remedy(answer->record));
+    else if (atdb_check_picks_ran(answer->record, &why) != ATDB_OK)
+        atdb_say(stderr, "atdb: %s: %s", atdb_phrase_subject(miss->problem, NULL).text,
+                 why.message);
 }
 
 /* Of the others, their tuning will say what the trouble is. */
@@ -41,8 +48,9 @@ static void say_outcomes(atdb_cli *cli, const atdb_group *group, const atdb_jobs
     for (size_t j = 0; j < jobs->count; j++) {
         for (size_t i = 0; i < jobs->jobs[j]->n_items; i++, miss++) {
             const Atdb__JobItem *item = jobs->jobs[j]->items[i];
-            if (item->default_is_wrong && !is_local)
-                say_wrong(cli, *miss);
+            /* A local check has said its findings already. */
+            if (item->default_is_wrong ? !is_local : item->time_ns && !item->already_tuned)
+                say_why_tuned(cli, *miss);
             if (item->state == ATDB__JOB_STATE__FAILED && is_only_checked(*miss) && !failed++)
                 why = item->error;
         }
@@ -71,7 +79,7 @@ static atdb_status check_group(atdb_cli *cli, const atdb_group *group, bool is_l
 }
 
 atdb_status atdb_check_misses(atdb_cli *cli, const Atdb__MissList *misses, bool is_local,
-                              atdb_group like, atdb_error *err)
+                              bool follows_job, atdb_error *err)
 {
     Atdb__MissList left = ATDB__MISS_LIST__INIT;
     left.misses =
@@ -83,9 +91,8 @@ atdb_status atdb_check_misses(atdb_cli *cli, const Atdb__MissList *misses, bool 
             left.misses[left.n_misses++] = misses->misses[i];
 
     atdb_status status = ATDB_OK;
-    like.check_only = true;
     while (status == ATDB_OK && left.n_misses) {
-        atdb_group group = like;
+        atdb_group group = {.check_only = true, .follows_job = follows_job};
         status = atdb_missed_take_group(&cli->arena, &left, &group, err);
         if (status == ATDB_OK)
             status = check_group(cli, &group, is_local, err);

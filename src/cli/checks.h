@@ -6,8 +6,8 @@
 
 /* Takes single misses, of which it checks those that are not marked. That is done by the daemon or,
  * if `is_local`, by a worker of our own. Each wrong one is said on standard error, and so is a
- * failure to check. `like` has the groups' `follows_job` and `until_ms`. */
+ * failure to check. */
 atdb_status atdb_check_misses(atdb_cli *cli, const Atdb__MissList *misses, bool is_local,
-                              atdb_group like, atdb_error *err);
+                              bool follows_job, atdb_error *err);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "base/clock.h"
 #include "cli/local_worker.h"
 #include "cli/output/output.h"
 #include "record/effort.h"
@@ -74,7 +73,7 @@ static atdb_status tune_one(atdb_local_worker *l, const atdb_group *group, doubl
     item->state = status == ATDB_OK ? ATDB__JOB_STATE__DONE : ATDB__JOB_STATE__FAILED;
     if (status != ATDB_OK)
         item->error = atdb_arena_strdup(&l->cli->arena, failure.message);
-    if (status == ATDB_OK && group->check_only && !record)
+    if (status == ATDB_OK && group->check_only && group->misses && !record)
         note_checked(l, group->misses[l->finished]);
     if (status != ATDB_OK || !record)
         return ATDB_OK;
@@ -86,7 +85,6 @@ static atdb_status tune_one(atdb_local_worker *l, const atdb_group *group, doubl
         return ATDB_OK;
     if (!group->check_only || !item->default_is_wrong)
         return atdb_local_worker_upload(l, &tuned, again, err);
-    group->misses[l->finished]->default_is_wrong = true;
     report_finding(l, &tuned);
     return ATDB_OK;
 }
@@ -104,8 +102,6 @@ static atdb_status tune_all(atdb_local_worker *l, const atdb_group *group, Atdb_
     if (!(job->items = atdb_arena_alloc(lasting, list->count, sizeof(Atdb__JobItem *))))
         return atdb_fail_nomem(err);
     for (; l->finished < list->count; l->finished++) {
-        if (group->until_ms && atdb_monotonic_ms() > group->until_ms)
-            break;
         Atdb__JobItem *item = atdb_message_new(lasting, &atdb__job_item__descriptor);
         if (!item)
             return atdb_fail_nomem(err);

@@ -8,6 +8,7 @@
 #include "client/fetch.h"
 #include "ipc/protocol.h"
 #include "problem/gpu_list.h"
+#include "record/wrong_defaults.h"
 
 enum { FIRST_WAIT_MS = 500, LONGEST_WAIT_MS = 30000 };
 
@@ -121,6 +122,11 @@ atdb_status atdb_local_worker_upload(atdb_local_worker *l, const atdb_tuned *tun
     body.again = replaces;
     const atdb_http_request request = {.path = "/v1/records", .body = &body.base};
     atdb_status status = atdb_cli_call(l->cli, &l->arena, request, NULL, err);
+    if (status != ATDB_OK && tuned->plan_count && atdb_default_is_wrong(tuned->record.message)) {
+        body.records += tuned->plan_count; /* a full store takes a finding, but not its plans */
+        body.n_records = 1;
+        status = atdb_cli_call(l->cli, &l->arena, request, NULL, err);
+    }
     if (status != ATDB_OK)
         atdb_error_prefix(err, "uploading a result");
     return status;

@@ -31,9 +31,8 @@ typedef struct atdb_group {
     size_t request_size; /* with the other groups of the same command */
     bool check_only;     /* as in TuneOptions */
     /* For `atdb run --tune`. */
-    bool follows_job;  /* so it keeps to the misses' GPUs, and the daemon keeps off them */
-    double haste;      /* above 1, each problem's time is divided by it */
-    uint64_t until_ms; /* unless 0, no problem is begun after that time */
+    bool follows_job; /* so it keeps to the misses' GPUs, and the daemon keeps off them */
+    double haste;     /* above 1, each problem's time is divided by it */
 } atdb_group;
 
 /* Moves the first miss, and all with its device, versions and libraries, from `misses` to a group,

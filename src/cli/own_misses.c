@@ -164,15 +164,6 @@ atdb_status atdb_tune_own_misses(atdb_cli *cli, atdb_bytes report, uint64_t budg
     (void)atdb_missed_drop_one_offs(misses);
     keep_own(misses, own, NULL);
 
-    /* Checks go first, but leave half of the time to tuning, and then have what that leaves. */
-    const atdb_group unbounded = {.follows_job = true};
-    if (misses->n_misses) {
-        const atdb_group bounded = {.follows_job = true, .until_ms = began_ms + budget_ms / 2};
-        ATDB_TRY(atdb_check_misses(cli, singles, true, bounded, err));
-        const bool had_time = atdb_monotonic_ms() <= bounded.until_ms;
-        ATDB_TRY(tune_all(cli, misses, began_ms, budget_ms, err));
-        if (had_time)
-            return ATDB_OK;
-    }
-    return atdb_check_misses(cli, singles, true, unbounded, err);
+    ATDB_TRY(atdb_check_misses(cli, singles, true, true, err));
+    return misses->n_misses ? tune_all(cli, misses, began_ms, budget_ms, err) : ATDB_OK;
 }

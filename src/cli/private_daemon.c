@@ -183,8 +183,8 @@ static char **daemon_environment(void)
 static void lift_soft_limits(void)
 {
     enum { USUAL_STACK_BYTES = 8 << 20 }; /* which is also the size of each thread's */
-    static const int resources[] = {RLIMIT_CPU,  RLIMIT_FSIZE, RLIMIT_AS,
-                                    RLIMIT_DATA, RLIMIT_NPROC, RLIMIT_STACK};
+    static const int resources[] = {RLIMIT_CPU,   RLIMIT_FSIZE,   RLIMIT_AS,   RLIMIT_DATA,
+                                    RLIMIT_NPROC, RLIMIT_MEMLOCK, RLIMIT_STACK};
     for (size_t i = 0; i < ATDB_COUNT(resources); i++) {
         struct rlimit limit;
         if (getrlimit(resources[i], &limit) != 0)

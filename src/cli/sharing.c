@@ -78,13 +78,18 @@ atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err)
 atdb_status atdb_cli_import_shared(atdb_cli *cli, FILE *file, atdb_error *err)
 {
     const atdb_shared_options shared = atdb_cli_shared_options(cli);
-    const atdb_pack_import terms = {.trust_plans = cli->given[ATDB_OPT_TRUST_PLANS] != NULL,
-                                    .restore = cli->given[ATDB_OPT_RESTORE] != NULL,
-                                    .deletions = cli->given[ATDB_OPT_DELETIONS] != NULL};
+    atdb_pack_import terms = {.trust_plans = cli->given[ATDB_OPT_TRUST_PLANS] != NULL,
+                              .restore = cli->given[ATDB_OPT_RESTORE] != NULL,
+                              .deletions = cli->given[ATDB_OPT_DELETIONS] != NULL};
     if (!shared.path || !cli->daemon_is_private || !(terms.trust_plans || terms.deletions))
         return ATDB_OK;
     atdb_packs packs = ATDB_PACKS(&shared);
-    const atdb_status status = atdb_packs_import(&packs, file, terms, err);
+    const atdb_status status = atdb_packs_import(&packs, file, &terms, err);
+    if (terms.stay_deleted)
+        atdb_say(
+            stderr,
+            "atdb: the shared folder has deleted %s of the file, which --restore would bring back",
+            atdb_phrase_count(terms.stay_deleted, "record").text);
     atdb_packs_free(&packs);
     return atdb_cli_blame_folder(status, err);
 }

@@ -7,7 +7,7 @@
 
 #define ATDB_MAX_DEFAULT_CALLS 16
 #define ATDB_MAX_REPORTED_CALLS 8
-#define ATDB_MAX_WRONG_PICKS 16
+#define ATDB_MAX_WRONG_PICKS 24
 
 /* What cuBLAS's manual recommends for Hopper and later, and about what it keeps for itself. */
 #define ATDB_USUAL_WORKSPACE_BYTES (32U << 20)

@@ -92,6 +92,18 @@ bool atdb_result_shows_wrong_default(const Atdb__Result *result)
     return result && (result->n_wrong_defaults || rejection_of_default(result));
 }
 
+/* What ended a worker leads the rejections, and the picks ran first. */
+atdb_status atdb_check_picks_ran(const Atdb__Record *record, atdb_error *err)
+{
+    const Atdb__Rejection *first = record->result->n_rejected ? *record->result->rejected : NULL;
+    if (atdb_record_default_time_ns(record) && !(first && atdb_reason_is_fatal(first->reason)))
+        return ATDB_OK;
+    const bool is_classic = first && atdb_recipe_decode(first->recipe).kind == ATDB_RECIPE_LIBRARY;
+    return atdb_fail(err, ATDB_ERR_VENDOR, "the library's own pick does not run%s: %s",
+                     is_classic ? " in classic cuBLAS" : "",
+                     first ? first->detail : "it has none for this problem");
+}
+
 /* The record's result, or that of a range's first piece, that shows one; else NULL. */
 static const Atdb__Result *wrong_result_of(const Atdb__Record *record)
 {
@@ -166,9 +178,11 @@ static void add_rejected(const Atdb__Result *result, bool (*counts)(Atdb__Reject
 atdb_wrong_picks atdb_wrong_picks_of(const Atdb__Result *result)
 {
     atdb_wrong_picks wrong = {0};
+    enum { ROOM_FOR_OTHERS = 8 };
+    add_rejected(result, atdb_reason_is_wrong_answer, ATDB_MAX_WRONG_PICKS - ROOM_FOR_OTHERS,
+                 &wrong);
     if (atdb_result_shows_wrong_default(result)) /* then none of these may replace it */
-        add_rejected(result, did_not_run, ATDB_MAX_WRONG_PICKS / 2, &wrong);
-    add_rejected(result, atdb_reason_is_wrong_answer, ATDB_MAX_WRONG_PICKS, &wrong);
+        add_rejected(result, did_not_run, ATDB_MAX_WRONG_PICKS, &wrong);
     for (size_t i = 0; i < result->n_wrong_defaults; i++) {
         Atdb__DefaultCall *call = result->wrong_defaults[i]->call;
         if (call && call->classic)

@@ -26,6 +26,10 @@ bool atdb_reason_is_wrong_answer(Atdb__Rejection__Reason reason);
 /* Whether it crashed or hung. */
 bool atdb_reason_is_fatal(Atdb__Rejection__Reason reason);
 
+/* For a result that was tuned since a check did not pass. Fails if a pick crashed or was refused.
+ */
+atdb_status atdb_check_picks_ran(const Atdb__Record *record, atdb_error *err);
+
 /* The rejection of that recipe for a wrong answer, or NULL. */
 const Atdb__Rejection *atdb_find_wrong_answer(Atdb__Rejection *const *rejected, size_t count,
                                               const atdb_recipe *recipe);

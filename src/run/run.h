@@ -17,6 +17,7 @@
 typedef struct atdb_deliveries {
     atdb_error misses, plans, artifacts, xla_results, cannot_tune;
     bool tunes_when_idle, fleet_lacks_code;
+    bool has_unchecked, cannot_check; /* as in MissReceipt */
 } atdb_deliveries;
 
 typedef struct atdb_run_options {

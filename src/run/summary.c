@@ -144,10 +144,10 @@ static atdb_path next_command(const atdb_run *run, const atdb_run_tally *t,
                               const atdb_deliveries *d)
 {
     atdb_path command = {""};
-    bool local = d->cannot_tune.status != ATDB_OK;
-    const bool nobody_checks = t->checkable > t->unreported_checks &&
-                               (local || run->options.daemon_is_temporary || !d->tunes_when_idle);
-    if (t->tunable == t->unreported && !nobody_checks)
+    const bool only_checks = t->tunable == t->unreported;
+    const bool local = only_checks ? d->cannot_check : d->cannot_tune.status != ATDB_OK;
+    const bool daemon_checks = d->tunes_when_idle && !local && !run->options.daemon_is_temporary;
+    if (only_checks && (!d->has_unchecked || daemon_checks))
         return command;
     snprintf(command.text, sizeof command.text, "atdb tune %s--misses", local ? "--local " : "");
     append_flag(&command, "libs", local ? t->libs.text : NULL);

@@ -18,7 +18,6 @@ static void add_folders(atdb_path *libs, const char *more)
 static void count_one(atdb_run_tally *t, const atdb_asked *asked, uint64_t calls)
 {
     if (!asked->takes_result && atdb_asked_lacks_result(asked)) {
-        t->checkable++;
         t->unreported_checks += !asked->delivered;
         add_folders(&t->libs, asked->libs);
     }

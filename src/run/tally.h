@@ -12,13 +12,13 @@ typedef struct atdb_run_tally {
     uint64_t hit_calls, missed_calls;
     uint64_t diverted; /* calls of attention */
     uint64_t tunable, unreported;
-    uint64_t checkable, unreported_checks; /* the same of problems that keep the library's pick */
+    uint64_t unreported_checks; /* problems that keep the library's pick */
     uint64_t restored, compiled, saved;
     uint64_t fallbacks, left_stock;
     atdb_xla_tally xla;
     atdb_artifact_tally artifacts;
     atdb_hash_text digest;
-    atdb_path libs; /* of all that is tunable or checkable */
+    atdb_path libs; /* of all that is to be tuned or checked */
 } atdb_run_tally;
 
 void atdb_run_count(atdb_run *run, atdb_run_tally *zeroed);

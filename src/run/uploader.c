@@ -150,6 +150,8 @@ static atdb_status report_batch(atdb_uploader *c, pass *r, atdb_error *err)
         batch[i]->delivered = true;
     }
     c->deliveries.tunes_when_idle = receipt->tunes_when_idle;
+    c->deliveries.has_unchecked |= receipt->has_unchecked;
+    c->deliveries.cannot_check |= receipt->cannot_check;
     if (*receipt->cannot_tune)
         atdb_error_set(&c->deliveries.cannot_tune, ATDB_ERR_UNAVAILABLE, "%s",
                        receipt->cannot_tune);

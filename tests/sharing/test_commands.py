@@ -145,7 +145,7 @@ def test_deleted_code_comes_back_only_with_restore(host, shared):
     backup = export(host, shared)
     deleted = atdb(host, shared, "delete", "--all", "--yes", "--json").result
     assert deleted == {"shared": True, "records": 2, "dry_run": False}
-    atdb(host, shared, "import", "--trust-plans", backup)
+    assert "deleted 2 records" in atdb(host, shared, "import", "--trust-plans", backup).err
     assert not listed(host, shared)
     atdb(host, shared, "import", "--restore", "--trust-plans", backup)
     assert totals(host, shared) == (2, 0, 1)

@@ -31,3 +31,14 @@ def test_a_pick_that_crashes_does_not_lose_a_misaligned_range(host):
     misaligned = ("--m", 257, "--k", 64, "--transa", "T", "--dtype", "bf16")
     site.atdb("tune", *misaligned, "--n", "1:512", "--budget", "20ms")
     assert site.atdb("lookup", *misaligned, "--n", 64, "--json").result["hit"]
+
+
+@pytest.mark.parametrize("where", [(), ("--local",)])
+def test_a_check_says_that_the_pick_crashed(host, where):
+    site = Site(host, {})
+    site.run(GEMM, **DETERMINISTIC)
+    site.fault = {"STANDIN_CLASSIC_FAULTS_AT": "200"}
+    site.daemon.stop()
+    site.daemon.env |= site.fault
+    site.daemon.start()
+    assert "does not run in classic cuBLAS" in site.atdb("tune", "--misses", *where).err

@@ -32,6 +32,12 @@ def test_it_still_takes_a_finding(site):
     assert site.run(GEMM).summary["wrong_defaults"] == 1
 
 
+def test_it_takes_a_convolutions_finding_without_its_plans(site):
+    site.fault, step = {"STANDIN_FAULT": "first:wrong"}, "conv type=fp32"
+    assert "Jobs now get" in site.run(step, flags=("--tune",), status=1).err
+    assert site.run(step).summary["wrong_defaults"] == 1
+
+
 def test_it_tunes_a_miss_once_and_says_why_that_failed(site):
     site.run("gemm m=16 n=8 k=96 repeat=3")
     deadline = time.monotonic() + PATIENCE_S

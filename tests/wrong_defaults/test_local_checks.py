@@ -20,16 +20,6 @@ def test_checks_that_pass_are_remembered_until_a_new_call_is_reported(host):
     assert sum(not miss.get("checked") for miss in singles(daemon)) == 1
 
 
-def test_many_checks_leave_time_for_tuning(host):
-    daemon = host.daemon()
-    steps = ("gemm m=16 n=8 k=96 repeat=20", "gemm m=1 n=1 k=1 shapes=6000")
-    flags = ("--server", daemon.socket, "--tune", "--tune-budget", "12s")
-    job = host.start(ATDB, "run", *flags, "--", JOB, *steps)
-    said = next(line for line in job.stderr if line.startswith("atdb: tuning "))
-    job.terminate()
-    assert "at most" in said
-
-
 @needs_root
 def test_a_finding_is_said_though_the_daemon_will_not_take_it(host):
     daemon = host.daemon("--gpus", "none", "--write-group", "root")
@@ -39,6 +29,9 @@ def test_a_finding_is_said_though_the_daemon_will_not_take_it(host):
 
 
 def test_a_deterministic_job_is_told_when_nobody_will_check(host):
-    assert "--local --misses" in run(host, host.daemon(), GEMM, flags=(), **DETERMINISTIC).err
+    daemon = host.daemon()
+    assert "--local --misses" in run(host, daemon, GEMM, flags=(), **DETERMINISTIC).err
+    host.call(ATDB, "--server", daemon.socket, "tune", "--local", "--misses")
+    assert "--misses" not in run(host, daemon, GEMM, flags=(), **DETERMINISTIC).err
     checked = Site(host, {}, idle_tuning="on").run(GEMM, flags=(), **DETERMINISTIC)
     assert "--misses" not in checked.err

@@ -166,6 +166,8 @@ def test_a_banned_result_does_not_fall_to_a_range(host):
     assert site.run("gemm m=16 n=37 k=200").summary["wrong_defaults"] == 1
     for command in ("lookup", "explain"):
         assert site.atdb(command, "--json", *SIZE_37).result["miss"] == "banned"
+    site.atdb("tune", "--misses", "--effort", "quick")
+    assert site.atdb("lookup", "--json", *SIZE_37).result["hit"]
 
 
 def test_a_banned_range_gives_way_to_a_wider_one(host):

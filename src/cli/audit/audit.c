@@ -12,15 +12,15 @@
  * suspects get the whole check. */
 enum { SWEPT_SIZES = 256 };
 
-/* After so many sizes in a row that cannot be checked, the rest of a range would fail alike. */
-enum { MOST_FAILURES_IN_A_ROW = 3 };
+/* After so many sizes that cannot be checked, the rest of a range would most likely fail alike. */
+enum { MOST_FAILURES = 3 };
 
 typedef struct auditing {
     atdb_audit *audit;
     atdb_local_worker worker;
     const atdb_list_item *item;
     const Atdb__MissedProblem *miss; /* NULL unless the list is of misses */
-    uint64_t failures_in_a_row;      /* within the range at hand */
+    uint64_t failures;               /* within the range at hand */
 } auditing;
 
 static atdb_status ask_worker(auditing *a, const atdb_problem *problem, Atdb__Task task,
@@ -63,7 +63,7 @@ static atdb_status note_failure(auditing *a, const atdb_problem *problem, uint64
     if (!a->audit->failed)
         a->audit->first_failure = *why;
     a->audit->failed += sizes;
-    a->failures_in_a_row += sizes;
+    a->failures += sizes;
     return print_outcome(a, problem, "failed", why->message, err);
 }
 
@@ -96,19 +96,6 @@ static atdb_status note_wrong(auditing *a, const atdb_problem *problem, const at
     return atdb_program_write(record, program, err);
 }
 
-/* For a problem that was tuned since its check did not pass. What ended a worker leads the
- * rejections, and the picks ran first. */
-static atdb_status check_picks_ran(const Atdb__Record *record, atdb_error *err)
-{
-    const Atdb__Rejection *first = record->result->n_rejected ? *record->result->rejected : NULL;
-    if (atdb_record_default_time_ns(record) && !(first && atdb_reason_is_fatal(first->reason)))
-        return ATDB_OK;
-    const bool is_classic = first && atdb_recipe_decode(first->recipe).kind == ATDB_RECIPE_LIBRARY;
-    return atdb_fail(err, ATDB_ERR_VENDOR, "the library's own pick does not run%s: %s",
-                     is_classic ? " in classic cuBLAS" : "",
-                     first ? first->detail : "it has none for this problem");
-}
-
 static atdb_status check_one(auditing *a, const atdb_problem *problem, bool is_listed,
                              atdb_error *err)
 {
@@ -120,12 +107,10 @@ static atdb_status check_one(auditing *a, const atdb_problem *problem, bool is_l
     task.n_calls = a->miss ? a->miss->n_calls : 0;
     if (ask_worker(a, problem, task, &key, &tuned, &why) != ATDB_OK)
         return note_failure(a, problem, 1, &why, err);
-    const bool is_wrong = !tuned.checked && atdb_default_is_wrong(tuned.record.message);
-    if (!tuned.checked && !is_wrong && check_picks_ran(tuned.record.message, &why) != ATDB_OK)
-        return note_failure(a, problem, 1, &why, err);
-    a->failures_in_a_row = 0;
-    if (is_wrong)
+    if (!tuned.checked && atdb_default_is_wrong(tuned.record.message))
         return note_wrong(a, problem, &key, &tuned, err);
+    if (!tuned.checked && atdb_check_picks_ran(tuned.record.message, &why) != ATDB_OK)
+        return note_failure(a, problem, 1, &why, err);
     return is_listed && a->audit->cli->given[ATDB_OPT_JSON]
                ? print_outcome(a, problem, "right", "", err)
                : ATDB_OK;
@@ -156,14 +141,11 @@ static atdb_status sweep(auditing *a, uint64_t first, uint32_t count, atdb_error
     for (; tuned.checked && found < tuned.checked->n_suspects && found < count; found++)
         ATDB_TRY(atdb_problem_decode(tuned.checked->suspects[found], &suspects[found], err));
     a->worker.finished += count - found;
-    a->failures_in_a_row = found < count ? 0 : a->failures_in_a_row;
     for (size_t i = 0; i < found; i++, a->worker.finished++) {
-        if (a->failures_in_a_row < MOST_FAILURES_IN_A_ROW)
+        if (a->failures < MOST_FAILURES)
             ATDB_TRY(check_one(a, &suspects[i], false, err));
         else
             a->audit->failed++;
-        if (found < count) /* right sizes may lie between */
-            a->failures_in_a_row = 0;
     }
     return ATDB_OK;
 }
@@ -172,7 +154,7 @@ static atdb_status check_range(auditing *a, atdb_error *err)
 {
     const uint64_t count = atdb_range_size_count(&a->item->problem);
     uint64_t nth = 0;
-    for (a->failures_in_a_row = 0; nth < count && a->failures_in_a_row < MOST_FAILURES_IN_A_ROW;) {
+    for (a->failures = 0; nth < count && a->failures < MOST_FAILURES;) {
         const uint64_t inner = count - 1 - nth;
         const bool sweeps = count > SWEPT_SIZES && nth && inner;
         const uint32_t sizes = !sweeps ? 1 : inner < SWEPT_SIZES ? (uint32_t)inner : SWEPT_SIZES;

@@ -69,10 +69,10 @@ static atdb_status read_file(atdb_cli *cli, const char *name, atdb_map_index *ou
     return status;
 }
 
-static atdb_status add_shared_code(atdb_cli *cli, FILE **spool, atdb_error *err)
+static atdb_status add_shared_code(atdb_cli *cli, uint32_t kinds, FILE **spool, atdb_error *err)
 {
     atdb_shared_code code;
-    atdb_status status = atdb_shared_code_open(cli, &(atdb_filter){0}, &code, err);
+    atdb_status status = atdb_shared_code_open(cli, &(atdb_filter){.kinds = kinds}, &code, err);
     if (status == ATDB_OK && code.catalogue.count)
         status = atdb_shared_code_add_to_export(&code, NULL, &atdb_format_map, spool,
                                                 &(uint64_t){0}, err);
@@ -80,14 +80,14 @@ static atdb_status add_shared_code(atdb_cli *cli, FILE **spool, atdb_error *err)
     return status;
 }
 
-static atdb_status read_daemon(atdb_cli *cli, atdb_map_index *out, atdb_error *err)
+static atdb_status read_daemon(atdb_cli *cli, uint32_t kinds, atdb_map_index *out, atdb_error *err)
 {
     FILE *spool = NULL;
     ATDB_TRY(atdb_spool_open(&spool, err));
     const atdb_http_request request = {.path = "/v1/export", .download = spool};
     atdb_status status = atdb_cli_call(cli, &cli->arena, request, NULL, err);
     if (status == ATDB_OK)
-        status = add_shared_code(cli, &spool, err);
+        status = add_shared_code(cli, kinds, &spool, err);
     if (status == ATDB_OK && (status = atdb_spool_rewind(spool, err)) == ATDB_OK)
         status = atdb_map_index_read(out, spool, err);
     atdb_spool_close(&spool);
@@ -133,7 +133,7 @@ static atdb_status compare_maps(comparison *c, atdb_error *err)
     ATDB_TRY(atdb_cli_filter(cli, &c->filter, err));
     ATDB_TRY(read_file(cli, cli->words[0], &c->maps[0], err));
     ATDB_TRY(cli->word_count == 2 ? read_file(cli, cli->words[1], &c->maps[1], err)
-                                  : read_daemon(cli, &c->maps[1], err));
+                                  : read_daemon(cli, c->filter.kinds, &c->maps[1], err));
     atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
     atdb_status status = ATDB_OK;
     while (status == ATDB_OK &&

@@ -178,7 +178,7 @@ static atdb_status check_misses(atdb_cli *cli, atdb_error *err)
     ATDB_TRY(atdb_missed_fetch_singly(cli, &singles, err));
     if (local && !cli->given[ATDB_OPT_ALL])
         (void)atdb_missed_keep_own(singles);
-    return atdb_check_misses(cli, singles, local, (atdb_group){0}, err);
+    return atdb_check_misses(cli, singles, local, false, err);
 }
 
 static atdb_status run(atdb_cli *cli, const atdb_list *list, atdb_error *err)

@@ -11,7 +11,7 @@
 
 typedef struct importing {
     atdb_packs *packs;
-    atdb_pack_import terms;
+    atdb_pack_import *terms;
     atdb_pack_writer writer;
     atdb_arena arena;
     void *wanted_chunks; /* tsearch(): the hashes of their keys */
@@ -43,7 +43,7 @@ static atdb_status want_chunks(importing *in, const Atdb__Artifact *artifact, at
 /* Restoring leaves each artifact with its writer, and all that is in our pack counts as ours. */
 static bool stays_with_another_writer(const importing *in, const atdb_record *record)
 {
-    if (!in->terms.restore || record->key.kind != ATDB_KIND_ARTIFACT)
+    if (!in->terms->restore || record->key.kind != ATDB_KIND_ARTIFACT)
         return false;
     const char *writer = record->message->key->problem->artifact->writer;
     return *writer && strcmp(writer, atdb_writer_of_user(geteuid()).text) != 0;
@@ -65,10 +65,11 @@ static atdb_status take_code(void *context, const atdb_record *given, atdb_error
     const atdb_pack_entry *held = atdb_packs_find(in->packs, &id).entry;
     const bool is_deleted = atdb_pack_entry_is_deletion(held);
     if (!atdb_record_is_live(&message))
-        return in->terms.deletions && held && !is_deleted
+        return in->terms->deletions && held && !is_deleted
                    ? atdb_pack_write(&in->writer, &id, 0, atdb_bytes_of(""), err)
                    : ATDB_OK;
-    if (!in->terms.trust_plans || (held && !(is_deleted && in->terms.restore)))
+    in->terms->stay_deleted += in->terms->trust_plans && is_deleted && !in->terms->restore;
+    if (!in->terms->trust_plans || (held && !(is_deleted && in->terms->restore)))
         return ATDB_OK;
     if (message.body_case == ATDB__RECORD__BODY_ARTIFACT)
         ATDB_TRY(want_chunks(in, message.artifact, err));
@@ -95,7 +96,7 @@ static atdb_status read_file(importing *in, FILE *file, atdb_record_taker *take,
         err);
 }
 
-atdb_status atdb_packs_import(atdb_packs *packs, FILE *file, atdb_pack_import terms,
+atdb_status atdb_packs_import(atdb_packs *packs, FILE *file, atdb_pack_import *terms,
                               atdb_error *err)
 {
     importing in = {

@@ -81,9 +81,10 @@ atdb_status atdb_packs_push(atdb_packs *packs, atdb_http *daemon, atdb_error *er
  * The file is a regular one, in one of our formats. */
 typedef struct atdb_pack_import {
     bool trust_plans, restore, deletions;
+    uint64_t stay_deleted; /* so far */
 } atdb_pack_import;
 
-atdb_status atdb_packs_import(atdb_packs *packs, FILE *file, atdb_pack_import terms,
+atdb_status atdb_packs_import(atdb_packs *packs, FILE *file, atdb_pack_import *terms,
                               atdb_error *err);
 
 #endif
