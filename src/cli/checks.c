@@ -26,7 +26,7 @@ static void say_why_tuned(atdb_cli *cli, const Atdb__MissedProblem *miss)
                  why.message);
 }
 
-/* Of the others, their tuning will say what the trouble is. */
+/* Any other miss is tuned next, and a failure is reported then. */
 static bool is_only_checked(const Atdb__MissedProblem *miss)
 {
     return miss->check_only || miss->one_off;
@@ -78,22 +78,19 @@ static atdb_status check_group(atdb_cli *cli, const atdb_group *group, bool is_l
     return ATDB_OK;
 }
 
-atdb_status atdb_check_misses(atdb_cli *cli, const Atdb__MissList *misses, bool is_local,
+atdb_status atdb_check_misses(atdb_cli *cli, Atdb__MissList *misses, bool is_local,
                               bool follows_job, atdb_error *err)
 {
-    Atdb__MissList left = ATDB__MISS_LIST__INIT;
-    left.misses =
-        atdb_arena_alloc(&cli->arena, misses->n_misses + 1, sizeof(Atdb__MissedProblem *));
-    if (!left.misses)
-        return atdb_fail_nomem(err);
-    for (size_t i = 0; i < misses->n_misses; i++)
+    const size_t all = misses->n_misses;
+    misses->n_misses = 0;
+    for (size_t i = 0; i < all; i++)
         if (!misses->misses[i]->checked && !misses->misses[i]->default_is_wrong)
-            left.misses[left.n_misses++] = misses->misses[i];
+            misses->misses[misses->n_misses++] = misses->misses[i];
 
     atdb_status status = ATDB_OK;
-    while (status == ATDB_OK && left.n_misses) {
+    while (status == ATDB_OK && misses->n_misses) {
         atdb_group group = {.check_only = true, .follows_job = follows_job};
-        status = atdb_missed_take_group(&cli->arena, &left, &group, err);
+        status = atdb_missed_take_group(&cli->arena, misses, &group, err);
         if (status == ATDB_OK)
             status = check_group(cli, &group, is_local, err);
         atdb_list_free(&group.list);

@@ -4,10 +4,10 @@
 
 #include "cli/missed.h"
 
-/* Takes single misses, of which it checks those that are not marked. That is done by the daemon or,
- * if `is_local`, by a worker of our own. Each wrong one is said on standard error, and so is a
- * failure to check. */
-atdb_status atdb_check_misses(atdb_cli *cli, const Atdb__MissList *misses, bool is_local,
+/* Checks the single misses that have not been checked yet, and empties the list. That is done by
+ * the daemon or, if `is_local`, by a worker of our own. Each wrong one is said on standard error,
+ * and so is a failure to check. */
+atdb_status atdb_check_misses(atdb_cli *cli, Atdb__MissList *misses, bool is_local,
                               bool follows_job, atdb_error *err);
 
 #endif

@@ -26,7 +26,7 @@ static atdb_status measure(atdb_local_worker *l, const atdb_group *group, double
     return atdb_local_worker_run(l, task, out, err);
 }
 
-/* So that the next command goes on with others. Failing to costs only time. */
+/* Tells the daemon, so that the next command skips it. If that fails, it is only checked again. */
 static void note_checked(atdb_local_worker *l, Atdb__MissedProblem *miss)
 {
     Atdb__MissReport report = ATDB__MISS_REPORT__INIT;

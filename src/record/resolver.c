@@ -226,13 +226,22 @@ atdb_range_rating atdb_resolver_rate_range(const atdb_resolver *resolver, atdb_v
     return rating;
 }
 
+static const atdb_problem *next_range(const range_list *list, const atdb_problem *member,
+                                      const atdb_problem *previous)
+{
+    return atdb_range_find(list->items, list->count, list->wrong_count, member, previous);
+}
+
 static const atdb_problem *find_best_range(const atdb_resolver *resolver, const range_list *list,
                                            const atdb_problem *member)
 {
     const atdb_problem *best = NULL;
     atdb_range_rating best_rating = ATDB_RANGE_IS_BANNED;
-    for (const atdb_problem *range = NULL;
-         (range = atdb_range_find(list->items, list->count, list->wrong_count, member, range));) {
+    const atdb_problem *first = next_range(list, member, NULL);
+    /* Rating reads a record, which is wasted unless there is a choice to make. */
+    if (!first || !(list->wrong_count || resolver->bans.count) || !next_range(list, member, first))
+        return first;
+    for (const atdb_problem *range = first; range; range = next_range(list, member, range)) {
         const bool has_finding = range < list->items + list->wrong_count;
         if (best_rating >= (has_finding ? ATDB_RANGE_SHOWS_WRONG_DEFAULT : ATDB_RANGE_IS_USABLE))
             break; /* none of the rest could do better */

@@ -62,7 +62,7 @@ bool atdb_reason_is_wrong_answer(Atdb__Rejection__Reason reason)
            reason == ATDB__REJECTION__REASON__OUT_OF_BOUNDS;
 }
 
-bool atdb_reason_is_fatal(Atdb__Rejection__Reason reason)
+static bool ended_a_worker(Atdb__Rejection__Reason reason)
 {
     return reason == ATDB__REJECTION__REASON__CRASHED || reason == ATDB__REJECTION__REASON__HUNG;
 }
@@ -96,7 +96,7 @@ bool atdb_result_shows_wrong_default(const Atdb__Result *result)
 atdb_status atdb_check_picks_ran(const Atdb__Record *record, atdb_error *err)
 {
     const Atdb__Rejection *first = record->result->n_rejected ? *record->result->rejected : NULL;
-    if (atdb_record_default_time_ns(record) && !(first && atdb_reason_is_fatal(first->reason)))
+    if (atdb_record_default_time_ns(record) && !(first && ended_a_worker(first->reason)))
         return ATDB_OK;
     const bool is_classic = first && atdb_recipe_decode(first->recipe).kind == ATDB_RECIPE_LIBRARY;
     return atdb_fail(err, ATDB_ERR_VENDOR, "the library's own pick does not run%s: %s",
@@ -161,7 +161,7 @@ const char *atdb_wrong_default_remedy(const Atdb__Record *record)
 
 static bool did_not_run(Atdb__Rejection__Reason reason)
 {
-    return atdb_reason_is_fatal(reason) || reason == ATDB__REJECTION__REASON__LAUNCH_FAILED;
+    return ended_a_worker(reason) || reason == ATDB__REJECTION__REASON__LAUNCH_FAILED;
 }
 
 /* The library's picks are verified first, so they lead the rejections of each reason. */

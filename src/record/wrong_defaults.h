@@ -23,9 +23,6 @@ atdb_status atdb_task_add_checked_calls(atdb_arena *arena, const Atdb__Record *h
 /* Whether the candidate ran to its end, and computed or wrote what it should not. */
 bool atdb_reason_is_wrong_answer(Atdb__Rejection__Reason reason);
 
-/* Whether it crashed or hung. */
-bool atdb_reason_is_fatal(Atdb__Rejection__Reason reason);
-
 /* For a result that was tuned since a check did not pass. Fails if a pick crashed or was refused.
  */
 atdb_status atdb_check_picks_ran(const Atdb__Record *record, atdb_error *err);

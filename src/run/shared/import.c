@@ -1,44 +1,19 @@
 /* Importing a map's plans and artifacts into the shared folder. A map lists chunks apart from their
  * artifacts, so it is read twice. */
-#include <search.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "formats/maps/format.h"
-#include "record/artifact.h"
 #include "run/shared/packs.h"
+#include "store/artifacts.h"
 
 typedef struct importing {
     atdb_packs *packs;
     atdb_pack_import *terms;
     atdb_pack_writer writer;
     atdb_arena arena;
-    void *wanted_chunks; /* tsearch(): the hashes of their keys */
+    atdb_chunk_set wanted_chunks;
 } importing;
-
-static int compare_hashes(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(atdb_hash));
-}
-
-static atdb_status want_chunks(importing *in, const Atdb__Artifact *artifact, atdb_error *err)
-{
-    for (size_t i = 0; i < artifact->n_chunks; i++) {
-        atdb_key key;
-        ATDB_TRY(atdb_chunk_key(&in->arena, artifact->chunks[i].data, &key, err));
-        if (tfind(&key.hash, &in->wanted_chunks, compare_hashes))
-            continue;
-        atdb_hash *hash = malloc(sizeof *hash);
-        if (hash)
-            *hash = key.hash;
-        if (!hash || !tsearch(hash, &in->wanted_chunks, compare_hashes)) {
-            free(hash);
-            return atdb_fail_nomem(err);
-        }
-    }
-    return ATDB_OK;
-}
 
 /* Restoring leaves each artifact with its writer, and all that is in our pack counts as ours. */
 static bool stays_with_another_writer(const importing *in, const atdb_record *record)
@@ -71,8 +46,7 @@ static atdb_status take_code(void *context, const atdb_record *given, atdb_error
     in->terms->stay_deleted += in->terms->trust_plans && is_deleted && !in->terms->restore;
     if (!in->terms->trust_plans || (held && !(is_deleted && in->terms->restore)))
         return ATDB_OK;
-    if (message.body_case == ATDB__RECORD__BODY_ARTIFACT)
-        ATDB_TRY(want_chunks(in, message.artifact, err));
+    ATDB_TRY(atdb_chunk_set_add(&in->wanted_chunks, &message, err));
     return atdb_pack_write(&in->writer, &id, record.key.kind, record.bytes, err);
 }
 
@@ -80,7 +54,7 @@ static atdb_status take_chunk(void *context, const atdb_record *record, atdb_err
 {
     importing *in = context;
     if (record->message->body_case != ATDB__RECORD__BODY_CHUNK ||
-        !tfind(&record->key.hash, &in->wanted_chunks, compare_hashes))
+        !atdb_chunk_set_has(&in->wanted_chunks, &record->key.hash))
         return ATDB_OK;
     const atdb_hash id = atdb_pack_id(ATDB_ANY_GPU, &record->key.hash);
     return atdb_pack_write(&in->writer, &id, ATDB_KIND_CHUNK, record->bytes, err);
@@ -103,9 +77,9 @@ atdb_status atdb_packs_import(atdb_packs *packs, FILE *file, atdb_pack_import *t
         packs, terms, {.shared = packs->shared}, .arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     ATDB_TRY(atdb_packs_refresh(packs, err));
     atdb_status status = read_file(&in, file, take_code, err);
-    if (status == ATDB_OK && in.wanted_chunks)
+    if (status == ATDB_OK && in.wanted_chunks.index)
         status = read_file(&in, file, take_chunk, err);
-    tdestroy(in.wanted_chunks, free);
+    atdb_chunk_set_free(&in.wanted_chunks);
     atdb_arena_free(&in.arena);
     ATDB_TRY(atdb_pack_end(&in.writer, status, err));
     return atdb_packs_trim(packs, err);

@@ -26,7 +26,7 @@ void atdb_sharing_flush(atdb_run *run, uint64_t patience_ms, int fd);
 
 typedef struct atdb_sharing_tally {
     uint64_t taken, given;        /* records */
-    atdb_passed_over passed_over; /* a damaged pack is not, since jobs make its records again */
+    atdb_passed_over passed_over; /* leaves out damaged packs, whose records jobs make again */
     bool is_no_volume;            /* it will go with the container */
     bool is_behind;               /* the last flush ran out of time */
     atdb_error trouble;
