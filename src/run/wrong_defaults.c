@@ -9,7 +9,8 @@ enum { MOST_SAID = 5 };
 typedef struct finding {
     const atdb_asked *asked;
     const Atdb__Record *record;
-    bool replaced; /* in this run */
+    bool replaced;    /* in this run */
+    bool any_refused; /* of the run's calls; the library's pick may then have run after all */
 } finding;
 
 typedef void finding_visitor(const finding *found, void *context);
@@ -22,7 +23,8 @@ static void visit_all(const atdb_run *run, finding_visitor *visit, void *context
         atdb_arena_reset(&arena);
         const atdb_asked *asked = run->answers.slots[slot];
         const finding found = {asked, atdb_asked_result(asked, &arena),
-                               run->counters->chosen[slot] != 0};
+                               run->counters->chosen[slot] != 0,
+                               run->counters->fallbacks[ATDB_FALLBACK_REFUSED] != 0};
         if (found.record && atdb_default_is_wrong(found.record) &&
             (asked->takes_result || found.replaced ||
              !atdb_wrong_default_is_replaced(found.record)))
@@ -37,7 +39,9 @@ static void say_one(const finding *found, void *context)
     if (++*count <= MOST_SAID)
         atdb_say(stderr, "atdb: WRONG DEFAULT: %s %s",
                  atdb_wrong_default_notice_of(found->record).text,
-                 found->replaced ? "This run used another kernel."
+                 found->replaced && found->any_refused
+                     ? "The library refused a kernel in this run, so it may be affected too."
+                 : found->replaced ? "This run used another kernel."
                  : atdb_wrong_default_is_replaced(found->record)
                      ? "This run's calls did not take the wrong kernel."
                      : "No kernel passed verification, so this run is affected too.");

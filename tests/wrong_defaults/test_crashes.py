@@ -42,3 +42,12 @@ def test_a_check_says_that_the_pick_crashed(host, where):
     site.daemon.env |= site.fault
     site.daemon.start()
     assert "does not run in classic cuBLAS" in site.atdb("tune", "--misses", *where).err
+
+
+def test_the_summary_does_not_vouch_for_a_replacement_that_was_refused(host):
+    site = Site(host, SPLITS)
+    site.atdb("audit", *FLAGS, "--k", 200, status=1)
+    assert "used another kernel" in site.run(GEMM, flags=(), **DETERMINISTIC).err
+    site.fault = SPLITS | {"STANDIN_FAULT": "first:refused"}
+    said = site.run(GEMM, flags=(), status=1, **DETERMINISTIC).err
+    assert "may be affected too" in said and "used another kernel" not in said
