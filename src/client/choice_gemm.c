@@ -77,27 +77,41 @@ static bool poses_same_gemm(const gemm_choice *self, const atdb_matmul_call *cal
            memcmp(&gemm, &self->choice.problem.gemm, sizeof gemm) == 0;
 }
 
-/* False if the library's own pick may run the call. Bans hold for any GEMM, and wrong picks only
- * for the one that was looked up. */
+/* Bans hold for any GEMM, and wrong picks only for the one that was looked up. Unless there are
+ * none, it gives the call's GEMM too. */
+static atdb_avoided avoided_for(const gemm_choice *self, const atdb_matmul_call *call,
+                                atdb_gemm *gemm)
+{
+    atdb_avoided avoided = atdb_avoid_list_picks(self->choice.found.avoid);
+    if (atdb_avoided_is_empty(&avoided) || atdb_lt_read_gemm(call, gemm, NULL) != ATDB_OK)
+        return (atdb_avoided){0};
+    if (!poses_same_gemm(self, call))
+        avoided.wrong = NULL;
+    return avoided;
+}
+
+static atdb_default_call usual_call(atdb_limits limits, const atdb_matmul_call *call)
+{
+    const uint64_t bytes = within_workspace(limits, call).workspace_bytes;
+    return (atdb_default_call){.workspace_bytes = bytes < UINT32_MAX ? bytes : UINT32_MAX};
+}
+
+/* False if the library's own pick may run the call. */
 static bool find_next_pick(const gemm_choice *self, const atdb_matmul_call *call,
                            atdb_limits limits, atdb_prepared_gemm *out)
 {
     atdb_gemm gemm;
-    atdb_avoided avoided = atdb_avoid_list_picks(self->choice.found.avoid);
-    if (atdb_avoided_is_empty(&avoided) || atdb_lt_read_gemm(call, &gemm, NULL) != ATDB_OK)
+    const atdb_avoided avoided = avoided_for(self, call, &gemm);
+    if (atdb_avoided_is_empty(&avoided))
         return false;
-    if (!poses_same_gemm(self, call))
-        avoided.wrong = NULL;
-    const uint64_t bytes = within_workspace(limits, call).workspace_bytes;
-    const atdb_default_call usual = {.workspace_bytes = bytes < UINT32_MAX ? bytes : UINT32_MAX};
+    const atdb_default_call usual = usual_call(limits, call);
     atdb_matmul_call descriptors = {.handle = call->handle};
     const bool found = atdb_lt_descriptors_create(&gemm, &descriptors, NULL) == ATDB_OK &&
                        atdb_next_pick(&descriptors, &gemm, &usual, atdb_algo_schemes(limits.forbid),
-                                      &avoided, out);
+                                      &avoided, out) == ATDB_OK;
     atdb_lt_descriptors_release(&descriptors);
     return found;
 }
-
 static atdb_status fall_back(const gemm_choice *self, const atdb_matmul_call *call,
                              atdb_limits limits, atdb_prepared_gemm *out, atdb_error *err)
 {
@@ -172,8 +186,14 @@ atdb_status atdb_matmul_run(const atdb_choice *choice, const atdb_matmul_call *t
           atdb_gemm_launch(&self->plain, gemm, &call, NULL) == ATDB_OK)))
         return ATDB_OK;
 
+    atdb_gemm posed;
+    const atdb_avoided avoided = avoided_for(self, &call, &posed);
+    const atdb_default_call usual = usual_call(self->limits, &call);
+    if (atdb_next_pick_launch(&call, &posed, &usual, atdb_algo_schemes(self->limits.forbid),
+                              &avoided) == ATDB_OK)
+        return ATDB_OK;
     atdb_prepared_gemm fallback;
-    ATDB_TRY(fall_back(self, &call, self->limits, &fallback, err));
+    ATDB_TRY(find_default(&call, self->limits, &fallback, err));
     return atdb_algo_launch(&call, &fallback.algo, err);
 }
 

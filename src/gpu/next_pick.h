@@ -8,10 +8,17 @@
 #include "gpu/gemm.h"
 #include "problem/defaults.h"
 
-/* False if the library's own pick may run this call, or if there is no other. `descriptors` pose
- * the GEMM, and `schemes` are the reductions that the job allows. */
-bool atdb_next_pick(const atdb_matmul_call *descriptors, const atdb_gemm *gemm,
-                    const atdb_default_call *call, uint32_t schemes, const atdb_avoided *avoided,
-                    atdb_prepared_gemm *out);
+/* ATDB_MISS if the library's own pick may run this call, and ATDB_ERR_UNSUPPORTED if it must not
+ * but there is no other. `descriptors` pose the GEMM, and `schemes` are the reductions that the job
+ * allows. */
+atdb_status atdb_next_pick(const atdb_matmul_call *descriptors, const atdb_gemm *gemm,
+                           const atdb_default_call *call, uint32_t schemes,
+                           const atdb_avoided *avoided, atdb_prepared_gemm *out);
+
+/* The same, but it runs `launch`, with the first of those suggestions that the library does not
+ * refuse. It asks the heuristic each time, so it is for when a prepared kernel has been refused. */
+atdb_status atdb_next_pick_launch(const atdb_matmul_call *launch, const atdb_gemm *gemm,
+                                  const atdb_default_call *call, uint32_t schemes,
+                                  const atdb_avoided *avoided);
 
 #endif

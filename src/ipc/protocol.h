@@ -120,6 +120,8 @@ typedef struct atdb_ipc_counters {
     atomic_uint_least64_t calls[ATDB_IPC_COUNTED];     /* launches, by slot */
     atomic_uint_least32_t
         chosen[ATDB_IPC_COUNTED]; /* bit i: the reply's candidate i was taken up */
+    /* A wrong or banned pick ran, since nothing else did. */
+    atomic_bool unreplaced[ATDB_IPC_COUNTED];
     /* What it took to get a convolution or a plan ready for launch, and for how many graphs. */
     atomic_uint_least64_t setup_ns[ATDB_IPC_COUNTED];
     atomic_uint_least32_t setups[ATDB_IPC_COUNTED];

@@ -97,13 +97,19 @@ static atdb_fallback prepare(const atdb_memo_key *key, const atdb_ipc_reply *rep
     return ATDB_FALLBACKS;
 }
 
+static void release(struct atdb_tuned_gemm *tuned)
+{
+    atdb_lt_descriptors_release(&tuned->descriptors);
+    free(tuned->wrong);
+}
+
 /* Once the memo is full, what takes no round trip is decided anew at each call, and kept here
  * meanwhile. */
 static atdb_steering *passing_steering(const atdb_memo_key *key)
 {
     static _Thread_local atdb_steering *latest;
     if (latest)
-        atdb_lt_descriptors_release(&latest->tuned->descriptors);
+        release(latest->tuned);
     else if (!(latest = malloc(sizeof *latest + sizeof *latest->tuned)))
         return NULL;
     memset(latest, 0, sizeof *latest + sizeof *latest->tuned);
@@ -111,17 +117,20 @@ static atdb_steering *passing_steering(const atdb_memo_key *key)
     return latest;
 }
 
-static void find_next_pick(const atdb_memo_key *key, const atdb_ipc_reply *reply,
+static void find_next_pick(const atdb_memo_key *key, const atdb_ipc_reply *reply, bool is_tuned,
                            struct atdb_tuned_gemm *tuned)
 {
     const atdb_default_call call = default_call_of(key);
     const atdb_avoided avoided = atdb_avoided_picks(ATDB_KIND_GEMM, key->gpu, &reply->wrong);
-    tuned->has_next_pick =
-        !atdb_avoided_is_empty(&avoided) && has_descriptors(key, tuned) &&
+    if (atdb_avoided_is_empty(&avoided) || !has_descriptors(key, tuned))
+        return;
+    const atdb_status status =
         atdb_next_pick(&tuned->descriptors, &key->problem.gemm, &call,
                        key->terms & ATDB_TERMS_SCHEMES, &avoided, &tuned->next_pick);
+    tuned->has_next_pick = status == ATDB_OK;
+    if (!is_tuned && status == ATDB_ERR_UNSUPPORTED)
+        atdb_session_note_unreplaced(tuned->asked);
 }
-
 /* Whether anything of `tuned` is to run, and not the library's default. */
 static bool choose(const atdb_memo_key *key, struct atdb_tuned_gemm *tuned, atdb_ipc_reply *reply,
                    atdb_call_outcome *outcome)
@@ -129,7 +138,7 @@ static bool choose(const atdb_memo_key *key, struct atdb_tuned_gemm *tuned, atdb
     const atdb_guarantee guarantee = key->terms / ATDB_TERMS_GUARANTEE;
     const atdb_question question = {&key->problem, default_call_of(key),
                                     guarantee != ATDB_GUARANTEE_NONE};
-    *outcome = atdb_ranges_look_up(&question, key->gpu, reply);
+    *outcome = tuned->asked = atdb_ranges_look_up(&question, key->gpu, reply);
     const bool hit = !guarantee && !outcome->is_miss && !outcome->is_fallback;
     const atdb_fallback trouble = hit ? prepare(key, reply, *outcome, tuned) : ATDB_FALLBACKS;
     const bool is_tuned = hit && trouble == ATDB_FALLBACKS;
@@ -137,7 +146,7 @@ static bool choose(const atdb_memo_key *key, struct atdb_tuned_gemm *tuned, atdb
         *outcome = atdb_fell_back(*outcome, trouble);
     /* Asking the heuristic would slow each new size of a range. */
     if (!is_tuned || !outcome->from_range || !atdb_wrong_picks_are_empty(&reply->wrong))
-        find_next_pick(key, reply, tuned);
+        find_next_pick(key, reply, is_tuned, tuned);
 
     if (!is_tuned && tuned->has_next_pick) {
         tuned->best = tuned->plain = tuned->next_pick;
@@ -161,15 +170,20 @@ static atdb_steering *decide(cublasLtHandle_t handle, const atdb_memo_key *key)
     if (!reply)
         return &too_many;
     const bool steered = choose(key, &tuned, reply, &outcome);
+    if (steered && !atdb_wrong_picks_are_empty(&reply->wrong) &&
+        (tuned.wrong = malloc(sizeof *tuned.wrong)))
+        *tuned.wrong = reply->wrong;
     free(reply);
 
     atdb_steering *kept = atdb_memo_new(key, sizeof *kept + (steered ? sizeof tuned : 0));
     const bool passes = outcome.from_range || outcome.left_stock_for || tuned.has_next_pick;
     atdb_steering *steering = kept || !passes ? kept : passing_steering(key);
-    if (!steering || !steered || !(key->terms & ATDB_TERMS_CLASSIC))
-        atdb_lt_descriptors_release(&tuned.descriptors);
-    if (!steering)
+    if (!steering) {
+        release(&tuned);
         return &too_many;
+    }
+    if (!steered || !(key->terms & ATDB_TERMS_CLASSIC))
+        atdb_lt_descriptors_release(&tuned.descriptors);
     steering->memo.outcome = outcome;
     steering->steered = steered;
     if (steered)
@@ -238,6 +252,20 @@ static atdb_status launch(atdb_steering *steering, const atdb_matmul_call *call,
     return tuned->has_plain ? atdb_gemm_launch(&tuned->plain, gemm, call, NULL) : ATDB_MISS;
 }
 
+/* For a steered GEMM whose own kernels did not run. ATDB_MISS if the library's default may. */
+static atdb_status launch_next_pick(const atdb_steering *steering, const atdb_matmul_call *call)
+{
+    const struct atdb_tuned_gemm *tuned = steering->tuned;
+    if (tuned->has_next_pick && atdb_algo_launch(call, &tuned->next_pick.algo, NULL) == ATDB_OK)
+        return ATDB_OK;
+    ATDB_RELAX_CAPTURE();
+    const atdb_memo_key *key = &steering->memo.key;
+    const atdb_default_call asked = default_call_of(key);
+    const atdb_avoided avoided = atdb_avoided_picks(ATDB_KIND_GEMM, key->gpu, tuned->wrong);
+    return atdb_next_pick_launch(call, &key->problem.gemm, &asked, key->terms & ATDB_TERMS_SCHEMES,
+                                 &avoided);
+}
+
 bool atdb_steering_run(atdb_steering *steering, const atdb_matmul_call *call)
 {
     const atdb_problem *problem = &steering->memo.key.problem;
@@ -249,8 +277,9 @@ bool atdb_steering_run(atdb_steering *steering, const atdb_matmul_call *call)
         steering->refused = true;
     if (status != ATDB_OK && steering->refused)
         outcome = atdb_fell_back(outcome, ATDB_FALLBACK_REFUSED);
-    if (status != ATDB_OK && steering->steered && steering->tuned->has_next_pick)
-        status = atdb_algo_launch(call, &steering->tuned->next_pick.algo, NULL);
+    if (status != ATDB_OK && steering->steered &&
+        (status = launch_next_pick(steering, call)) == ATDB_ERR_UNSUPPORTED)
+        atdb_session_note_unreplaced(steering->tuned->asked);
     atdb_session_count(outcome, problem->kind ? problem : NULL);
     return status == ATDB_OK;
 }

@@ -26,6 +26,8 @@ typedef struct atdb_steering {
         atdb_matmul_call descriptors;   /* our own */
         atdb_prepared_gemm best, plain; /* the same, unless the best pads its operands */
         atdb_prepared_gemm next_pick;   /* runs where the library's default must not */
+        atdb_wrong_picks *wrong;        /* NULL if there are none */
+        atdb_call_outcome asked; /* has its key's slot, even where calls are not counted there */
         bool has_plain, has_next_pick;
     } tuned[];
 } atdb_steering;

@@ -181,9 +181,12 @@ static bool replace_if_avoided(atdb_shadow *shadow, const atdb_shadow *graph)
     const job_plan *plan = shadow->plan;
     const atdb_recipe pick = atdb_recipe_of_engine(&plan->item.config);
     if (!plan->results || !plan->from_heuristic || is_tuned(plan) ||
-        !atdb_is_avoided(&plan->results->avoided, &pick) ||
-        !substitute(shadow, shadow->handle ? shadow->handle : graph->handle, false))
+        !atdb_is_avoided(&plan->results->avoided, &pick))
         return false;
+    if (!substitute(shadow, shadow->handle ? shadow->handle : graph->handle, false)) {
+        atdb_session_note_unreplaced(plan->results->asked);
+        return false;
+    }
     atdb_session_note_chosen(plan->results->asked, ATDB_CHOSE_NEXT_PICK);
     return true;
 }

@@ -67,6 +67,13 @@ void atdb_session_note_chosen(atdb_call_outcome outcome, uint32_t chosen)
         counters->chosen[outcome.slot] |= chosen;
 }
 
+void atdb_session_note_unreplaced(atdb_call_outcome outcome)
+{
+    atdb_ipc_counters *counters = atdb_connection_counters();
+    if (counters && outcome.has_slot)
+        counters->unreplaced[outcome.slot] = true;
+}
+
 /* Gives its place, unless the run has noted `most` already. */
 static bool note_problem(uint32_t earlier_slot, const atdb_question *question, uint64_t most,
                          uint32_t *place)

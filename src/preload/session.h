@@ -32,6 +32,9 @@ void atdb_session_count_setup(atdb_call_outcome outcome, uint64_t took_ns, bool 
  * ith. */
 void atdb_session_note_chosen(atdb_call_outcome outcome, uint32_t chosen);
 
+/* The library's pick is to run though it is wrong or banned, since nothing else does. */
+void atdb_session_note_unreplaced(atdb_call_outcome outcome);
+
 /* What a job is about to run. */
 typedef struct atdb_question {
     const atdb_problem *problem;

@@ -30,6 +30,8 @@ static void move_counts(atdb_ipc_counters *counters, size_t from, size_t to)
 {
     counters->calls[to] += atomic_exchange(&counters->calls[from], 0);
     counters->chosen[to] |= counters->chosen[from];
+    if (counters->unreplaced[from])
+        counters->unreplaced[to] = true;
     counters->setup_ns[to] += atomic_exchange(&counters->setup_ns[from], 0);
     counters->setups[to] += atomic_exchange(&counters->setups[from], 0);
 }

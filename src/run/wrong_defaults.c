@@ -9,8 +9,8 @@ enum { MOST_SAID = 5 };
 typedef struct finding {
     const atdb_asked *asked;
     const Atdb__Record *record;
-    bool replaced;    /* in this run */
-    bool any_refused; /* of the run's calls; the library's pick may then have run after all */
+    bool replaced;   /* in all of this run's calls that would have taken it */
+    bool ran_anyway; /* since the library ran no other */
 } finding;
 
 typedef void finding_visitor(const finding *found, void *context);
@@ -22,11 +22,11 @@ static void visit_all(const atdb_run *run, finding_visitor *visit, void *context
     for (size_t slot = 0, count = run->answers.count; slot < count; slot++) {
         atdb_arena_reset(&arena);
         const atdb_asked *asked = run->answers.slots[slot];
+        const bool ran_anyway = run->counters->unreplaced[slot];
         const finding found = {asked, atdb_asked_result(asked, &arena),
-                               run->counters->chosen[slot] != 0,
-                               run->counters->fallbacks[ATDB_FALLBACK_REFUSED] != 0};
+                               run->counters->chosen[slot] && !ran_anyway, ran_anyway};
         if (found.record && atdb_default_is_wrong(found.record) &&
-            (asked->takes_result || found.replaced ||
+            (asked->takes_result || found.replaced || ran_anyway ||
              !atdb_wrong_default_is_replaced(found.record)))
             visit(&found, context);
     }
@@ -39,8 +39,8 @@ static void say_one(const finding *found, void *context)
     if (++*count <= MOST_SAID)
         atdb_say(stderr, "atdb: WRONG DEFAULT: %s %s",
                  atdb_wrong_default_notice_of(found->record).text,
-                 found->replaced && found->any_refused
-                     ? "The library refused a kernel in this run, so it may be affected too."
+                 found->ran_anyway
+                     ? "The library would run no other kernel, so this run is affected too."
                  : found->replaced ? "This run used another kernel."
                  : atdb_wrong_default_is_replaced(found->record)
                      ? "This run's calls did not take the wrong kernel."

@@ -44,10 +44,19 @@ def test_a_check_says_that_the_pick_crashed(host, where):
     assert "does not run in classic cuBLAS" in site.atdb("tune", "--misses", *where).err
 
 
-def test_the_summary_does_not_vouch_for_a_replacement_that_was_refused(host):
+def test_a_replacement_that_is_refused_gives_way_to_the_next(host):
     site = Site(host, SPLITS)
     site.atdb("audit", *FLAGS, "--k", 200, status=1)
-    assert "used another kernel" in site.run(GEMM, flags=(), **DETERMINISTIC).err
     site.fault = SPLITS | {"STANDIN_FAULT": "first:refused"}
-    said = site.run(GEMM, flags=(), status=1, **DETERMINISTIC).err
-    assert "may be affected too" in said and "used another kernel" not in said
+    summary = site.run(GEMM, **DETERMINISTIC).summary
+    assert [found["replaced"] for found in summary["wrong_default_problems"]] == [True]
+
+
+@pytest.mark.parametrize("guarantee", [{}, DETERMINISTIC])
+def test_a_run_is_told_when_every_replacement_was_refused(host, guarantee):
+    site = Site(host, SPLITS)
+    site.atdb("audit", *FLAGS, "--k", 200, status=1)
+    site.fault = SPLITS | {"STANDIN_ONLY_SPLITS_AT": "200"}
+    summary = site.run(GEMM, status=1, **guarantee).summary
+    assert [found["replaced"] for found in summary["wrong_default_problems"]] == [False]
+    assert "this run is affected too" in site.run(GEMM, flags=(), status=1, **guarantee).err

@@ -256,6 +256,8 @@ static cublasStatus_t apply_algo(const cublasLtMatmulAlgo_t *given, const lt_pro
         kernel->fault = FAULT_DROPS_TAIL;
     if (!given && lt_length_is_multiple_of("STANDIN_CLASSIC_FAULTS_AT", product))
         kernel->fault = FAULT_ILLEGAL_ADDRESS;
+    if (kernel->splits == 1 && lt_length_is_multiple_of("STANDIN_ONLY_SPLITS_AT", product))
+        kernel->fault = FAULT_REFUSED;
     *cost = behaviour.cost;
     if (kernel->fault == FAULT_REFUSED) {
         standin_log("refuse algo=%u", algo.config.id);
