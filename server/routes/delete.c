@@ -40,7 +40,7 @@ typedef struct deletion {
     atdb_hash *hashes;
     bool *found;
     bool has_deleted_artifacts;
-    atdb_chunk_set used_chunks;
+    atdb_hash_set used_chunks;
     size_t hash_count, hash_at;
     victim *batch;
     size_t count;
@@ -53,7 +53,7 @@ static atdb_status mark(const atdb_place *place, Atdb__Record *record, void *con
 {
     (void)err;
     deletion *d = context;
-    if (place->kind == ATDB_KIND_CHUNK && atdb_chunk_set_has(&d->used_chunks, &place->hash))
+    if (place->kind == ATDB_KIND_CHUNK && atdb_hash_set_has(&d->used_chunks, &place->hash))
         return ATDB_OK;
     d->batch[d->count++] = (victim){*place, atdb_versions_decode(record->key->versions),
                                     d->hash_count ? &d->found[d->hash_at] : NULL, true};
@@ -182,11 +182,11 @@ static atdb_status clear_unused_chunks(const deletion *after, atdb_error *err)
                   .batch = after->batch};
     atdb_txn txn;
     ATDB_TRY(atdb_store_scan_begin(d.store, &txn, err));
-    atdb_status status = atdb_chunk_set_add_stored(&d.used_chunks, &txn, err);
+    atdb_status status = atdb_add_stored_chunks(&d.used_chunks, &txn, err);
     atdb_store_read_end(&txn);
     if (status == ATDB_OK)
         status = clear_device(&d, ATDB_ANY_GPU, err);
-    atdb_chunk_set_free(&d.used_chunks);
+    atdb_hash_set_free(&d.used_chunks);
     atdb_arena_free(&d.scratch);
     return status;
 }

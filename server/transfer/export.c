@@ -22,7 +22,7 @@ typedef struct snapshot {
     atdb_view view; /* of the device being walked */
     atdb_arena scratch;
     atdb_export_rules rules;
-    atdb_chunk_set chunks; /* of the artifacts that a filter has passed */
+    atdb_hash_set chunks; /* of the artifacts that a filter has passed */
     uint64_t damaged, carried;
     atdb_stored_visitor *visit_stored;
     atdb_record_visitor *visit_record;
@@ -47,13 +47,13 @@ static atdb_status note_filtered(snapshot *s, const atdb_entry *entry, atdb_erro
         return atdb_export_rules_note(&s->rules, entry, err);
     atdb_arena_reset(&s->scratch);
     ATDB_TRY(atdb_entry_unpack(&s->scratch, entry, &record, err));
-    return atdb_chunk_set_add(&s->chunks, record, err);
+    return atdb_add_chunks_of(&s->chunks, record, err);
 }
 
 static atdb_status pass_used_chunk(const atdb_entry *entry, void *context, atdb_error *err)
 {
     snapshot *s = context;
-    return entry->bytes.size && atdb_chunk_set_has(&s->chunks, &entry->place.hash)
+    return entry->bytes.size && atdb_hash_set_has(&s->chunks, &entry->place.hash)
                ? s->visit_stored(s->context, entry->bytes, err)
                : ATDB_OK;
 }
@@ -207,7 +207,7 @@ atdb_status atdb_export(atdb_store *store, const atdb_export_terms *terms, atdb_
     writing->source = NULL;
     atdb_store_read_end(&s.txn);
     atdb_export_rules_free(&s.rules);
-    atdb_chunk_set_free(&s.chunks);
+    atdb_hash_set_free(&s.chunks);
     atdb_arena_free(&s.arena);
     atdb_arena_free(&s.scratch);
     ATDB_TRY(status);

@@ -2,6 +2,7 @@
 
 #include "cli/local.h"
 #include "cli/output/output.h"
+#include "cli/sharing.h"
 #include "client/fetch.h"
 #include "record/wrong_defaults.h"
 
@@ -81,6 +82,7 @@ static atdb_status check_group(atdb_cli *cli, const atdb_group *group, bool is_l
 atdb_status atdb_check_misses(atdb_cli *cli, Atdb__MissList *misses, bool is_local,
                               bool follows_job, atdb_error *err)
 {
+    atdb_cli_recall_shared_checks(cli, misses);
     const size_t all = misses->n_misses;
     misses->n_misses = 0;
     for (size_t i = 0; i < all; i++)

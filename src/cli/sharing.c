@@ -1,6 +1,8 @@
 #include "cli/sharing.h"
 
+#include "cli/missed.h"
 #include "cli/output/output.h"
+#include "run/shared/checks.h"
 #include "run/shared/reports.h"
 #include "run/shared/results.h"
 
@@ -61,6 +63,20 @@ atdb_status atdb_cli_pull_shared_reports(atdb_cli *cli, atdb_error *err)
     return atdb_cli_blame_folder(atdb_shared_reports_pull(&shared, cli->http, err), err);
 }
 
+void atdb_cli_recall_shared_checks(const atdb_cli *cli, const Atdb__MissList *misses)
+{
+    const atdb_shared_options shared = atdb_cli_shared_options(cli);
+    if (shared.path && cli->daemon_is_private)
+        (void)atdb_shared_checks_recall(&shared, misses, NULL);
+}
+
+static atdb_status push_checks(atdb_cli *cli, const atdb_shared_options *shared, atdb_error *err)
+{
+    Atdb__MissList *misses = NULL;
+    ATDB_TRY(atdb_missed_fetch_singly(cli, &misses, err));
+    return atdb_shared_checks_add(shared, misses, err);
+}
+
 /* Plans go first, so that no job is given a winner without its plan. */
 atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err)
 {
@@ -72,6 +88,8 @@ atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err)
     atdb_packs_free(&packs);
     if (status == ATDB_OK)
         status = atdb_shared_results_push(&shared, cli->http, &(atdb_shared_results){0}, err);
+    if (status == ATDB_OK)
+        status = push_checks(cli, &shared, err);
     return atdb_cli_blame_folder(status, err);
 }
 

@@ -1,6 +1,5 @@
 #include "store/artifacts.h"
 
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,25 +80,14 @@ atdb_status atdb_chunk_hash(const uint8_t sha256[SHA256_DIGEST_SIZE], atdb_hash 
     return status;
 }
 
-static int compare_hashes(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(atdb_hash));
-}
-
-atdb_status atdb_chunk_set_add(atdb_chunk_set *set, const Atdb__Record *record, atdb_error *err)
+atdb_status atdb_add_chunks_of(atdb_hash_set *set, const Atdb__Record *record, atdb_error *err)
 {
     if (record->body_case != ATDB__RECORD__BODY_ARTIFACT)
         return ATDB_OK;
     for (size_t i = 0; i < record->artifact->n_chunks; i++) {
         atdb_hash hash;
         ATDB_TRY(atdb_chunk_hash(record->artifact->chunks[i].data, &hash, err));
-        if (atdb_chunk_set_has(set, &hash))
-            continue;
-        atdb_hash *copy = malloc(sizeof hash);
-        if (!copy || !tsearch(memcpy(copy, &hash, sizeof hash), &set->index, compare_hashes)) {
-            free(copy);
-            return atdb_fail_nomem(err);
-        }
+        ATDB_TRY(atdb_hash_set_add(set, &hash, err));
     }
     return ATDB_OK;
 }
@@ -108,10 +96,10 @@ static atdb_status add_stored(const atdb_place *place, Atdb__Record *record, voi
                               atdb_error *err)
 {
     (void)place;
-    return atdb_chunk_set_add(set, record, err);
+    return atdb_add_chunks_of(set, record, err);
 }
 
-atdb_status atdb_chunk_set_add_stored(atdb_chunk_set *set, atdb_txn *txn, atdb_error *err)
+atdb_status atdb_add_stored_chunks(atdb_hash_set *set, atdb_txn *txn, atdb_error *err)
 {
     atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
     atdb_record_count *counts = NULL;
@@ -125,15 +113,4 @@ atdb_status atdb_chunk_set_add_stored(atdb_chunk_set *set, atdb_txn *txn, atdb_e
     }
     atdb_arena_free(&arena);
     return status;
-}
-
-bool atdb_chunk_set_has(const atdb_chunk_set *set, const atdb_hash *hash)
-{
-    return tfind(hash, &set->index, compare_hashes) != NULL;
-}
-
-void atdb_chunk_set_free(atdb_chunk_set *set)
-{
-    tdestroy(set->index, free);
-    set->index = NULL;
 }

@@ -112,6 +112,15 @@ atdb_status atdb_shared_list(const atdb_shared_options *shared, const char *suff
     return status;
 }
 
+void atdb_shared_keep_own(atdb_shared_files *files)
+{
+    const size_t all = files->count;
+    files->count = 0;
+    for (size_t i = 0; i < all; i++)
+        if (files->items[i].owner == geteuid() && files->items[i].trusted)
+            files->items[files->count++] = files->items[i];
+}
+
 /* It is the open file that is judged, since a name can change hands. */
 atdb_status atdb_shared_open(const atdb_shared_options *shared, const atdb_shared_name *name,
                              FILE **out, atdb_error *err)

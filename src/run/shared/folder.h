@@ -44,6 +44,9 @@ typedef struct atdb_shared_files {
 atdb_status atdb_shared_list(const atdb_shared_options *shared, const char *suffix,
                              atdb_shared_files *out, atdb_error *err);
 
+/* Leaves only those that this user may merge: its own, and trusted. */
+void atdb_shared_keep_own(atdb_shared_files *files);
+
 /* ATDB_MISS if it has gone, or is not to be trusted. */
 atdb_status atdb_shared_open(const atdb_shared_options *shared, const atdb_shared_name *name,
                              FILE **out, atdb_error *err);

@@ -12,7 +12,7 @@ typedef struct importing {
     atdb_pack_import *terms;
     atdb_pack_writer writer;
     atdb_arena arena;
-    atdb_chunk_set wanted_chunks;
+    atdb_hash_set wanted_chunks;
 } importing;
 
 /* Restoring leaves each artifact with its writer, and all that is in our pack counts as ours. */
@@ -46,7 +46,7 @@ static atdb_status take_code(void *context, const atdb_record *given, atdb_error
     in->terms->stay_deleted += in->terms->trust_plans && is_deleted && !in->terms->restore;
     if (!in->terms->trust_plans || (held && !(is_deleted && in->terms->restore)))
         return ATDB_OK;
-    ATDB_TRY(atdb_chunk_set_add(&in->wanted_chunks, &message, err));
+    ATDB_TRY(atdb_add_chunks_of(&in->wanted_chunks, &message, err));
     return atdb_pack_write(&in->writer, &id, record.key.kind, record.bytes, err);
 }
 
@@ -54,7 +54,7 @@ static atdb_status take_chunk(void *context, const atdb_record *record, atdb_err
 {
     importing *in = context;
     if (record->message->body_case != ATDB__RECORD__BODY_CHUNK ||
-        !atdb_chunk_set_has(&in->wanted_chunks, &record->key.hash))
+        !atdb_hash_set_has(&in->wanted_chunks, &record->key.hash))
         return ATDB_OK;
     const atdb_hash id = atdb_pack_id(ATDB_ANY_GPU, &record->key.hash);
     return atdb_pack_write(&in->writer, &id, ATDB_KIND_CHUNK, record->bytes, err);
@@ -79,7 +79,7 @@ atdb_status atdb_packs_import(atdb_packs *packs, FILE *file, atdb_pack_import *t
     atdb_status status = read_file(&in, file, take_code, err);
     if (status == ATDB_OK && in.wanted_chunks.index)
         status = read_file(&in, file, take_chunk, err);
-    atdb_chunk_set_free(&in.wanted_chunks);
+    atdb_hash_set_free(&in.wanted_chunks);
     atdb_arena_free(&in.arena);
     ATDB_TRY(atdb_pack_end(&in.writer, status, err));
     return atdb_packs_trim(packs, err);

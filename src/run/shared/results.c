@@ -246,11 +246,9 @@ atdb_status atdb_shared_results_compact(const atdb_shared_options *shared, atdb_
     atdb_shared_files files;
     atdb_draft draft = {0};
     atdb_status status = atdb_shared_list(shared, SUFFIX, &files, err);
-    size_t own = 0;
-    for (size_t i = 0; i < files.count; i++)
-        if (files.items[i].owner == geteuid() && files.items[i].trusted)
-            files.items[own++] = files.items[i];
-    files.count = own > ATDB_MOST_LOOSE_FILES ? own : 0;
+    atdb_shared_keep_own(&files);
+    if (files.count <= ATDB_MOST_LOOSE_FILES)
+        files.count = 0;
     if (status == ATDB_OK && files.count &&
         (status = atdb_draft_begin(shared, files.items, &draft, err)) == ATDB_OK)
         status =
