@@ -22,6 +22,7 @@
     X(extensions, "_atdb_run/extensions.py")                                                       \
     X(graph_keys, "_atdb_run/graph_keys.py")                                                       \
     X(inductor, "_atdb_run/inductor.py")                                                           \
+    X(descent, "_atdb_run/descent.py")                                                             \
     X(triton, "_atdb_run/triton.py")                                                               \
     X(hook, "sitecustomize.py")
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from containers import ATDB, listed
 
+from support import STANDIN
+
 HERE = Path(__file__).parent
 PYTHONS = os.environ["ATDB_TEST_PYTHONS"].split()
 PATIENCE_S = 600
@@ -19,7 +21,7 @@ def job(request, host):
         source = () if "--map" in flags else ("--server", daemon.socket)
         launcher = (ATDB, "run", "--json", *source, *flags, "--") if steered else ()
         if "triton" not in script:  # PyTorch must not find the stand-in's libraries
-            env["LD_LIBRARY_PATH"] = ""
+            env.setdefault("LD_LIBRARY_PATH", "")
         command = (*launcher, *before, request.param, HERE / script, *words)
         ran = host.call(*command, timeout_s=PATIENCE_S, **env)
         assert "Traceback" not in ran.err and noted == bool(steered and ran.summary["notes"]), (
@@ -74,6 +76,19 @@ def test_what_we_leave_in_pytorchs_folder_asks_for_no_redis(job, host):
     path = host.new_folder() / "kernel.pickle"
     for steered in (True, False, True):
         assert job("pickling_job.py", path, steered=steered).result == {"remote": steered}
+
+
+def test_coordinate_descent_ends_where_it_did_in_the_first_job(job, host):
+    driver = host.new_folder()  # a timing is shared only from a GPU that is seen to be idle
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1", "libstandin.so"):
+        (driver / name).symlink_to(STANDIN / name)
+
+    def descend(fastest, **how):
+        return job("descending_job.py", fastest, LD_LIBRARY_PATH=driver, **how).result
+
+    assert descend(512) == {"block": 512, "final": True, "timed": True}
+    assert descend(32) == {"block": 512, "final": True, "timed": False}
+    assert descend(32, steered=False)["block"] == 32
 
 
 @pytest.mark.parametrize("setting", ["FX_GRAPH_REMOTE_CACHE", "FX_GRAPH_CACHE"])

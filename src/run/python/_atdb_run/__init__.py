@@ -20,6 +20,7 @@ HOOKS = {
     "torch._inductor.pattern_matcher": ("inductor", "watch_patterns"),
     "torch._functorch._aot_autograd.autograd_cache": ("inductor", "use_for_autograd"),
     "torch._inductor.runtime.autotune_cache": ("inductor", "use_for_autotuning"),
+    "torch._inductor.runtime.triton_heuristics": ("descent", "share_outcomes"),
     "triton.runtime.cache": ("triton", "use_for_kernels"),
     "triton.compiler.compiler": ("triton", "end_leases_with_kernel"),
     "triton.runtime.build": ("triton", "end_leases_with_launcher"),

@@ -1,0 +1,63 @@
+"""The outcome of Inductor's coordinate descent, the last stage of a kernel's `max-autotune`.
+
+PyTorch's own entry for a kernel does not carry it to another job. A run keeps the first value that
+it is given, which is where the descent began, and PyTorch 2.11 descends again after a hit anyway.
+The job would then spend seconds on it, and could end on a kernel that sums in another order.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import time
+from typing import Any
+
+from .inductor import CACHE, Backend
+
+
+def place_of(autotuner: Any) -> tuple[Any, str] | None:
+    """The cache and a key beside the kernel's own, unless the job has chosen another cache."""
+    remote = getattr(getattr(autotuner.save_cache_hook, "__self__", None), "remote_cache", None)
+    if not remote or not isinstance(remote[0].backend, Backend):
+        return None
+    return remote[0], f"{remote[1]}-descent"
+
+
+def restore(autotuner: Any, start: Any, stored: dict[str, Any]) -> Any:
+    config = copy.deepcopy(start)
+    config.kwargs = stored["kwargs"]
+    config.num_warps, config.num_stages = stored["num_warps"], stored["num_stages"]
+    config.found_by_coordesc = True
+    if autotuner.fn.fn is None:  # it came from a pickle
+        autotuner.fn = autotuner._reload_kernel().fn
+    with autotuner.lock:
+        return autotuner._precompile_config(config).make_launcher()
+
+
+def describe(config: Any, seconds: float) -> dict[str, Any]:
+    return {
+        "kwargs": config.kwargs,
+        "num_warps": config.num_warps,
+        "num_stages": config.num_stages,
+        "time_taken_ms": int(1000 * seconds),
+    }
+
+
+def share_outcomes(module: Any) -> None:
+    stock = module.CachingAutotuner._coordinate_descent_tuning
+
+    @functools.wraps(stock)
+    def descend(self: Any, launcher: Any, /, *args: Any, **kwargs: Any) -> Any:
+        place = None
+        with CACHE.guarded():
+            place = place_of(self)
+            if place and (stored := place[0].get(place[1])):
+                return restore(self, launcher.config, stored)
+        began = time.monotonic()
+        winner = stock(self, launcher, *args, **kwargs)
+        if place:
+            with CACHE.guarded():
+                place[0].put(place[1], describe(winner.config, time.monotonic() - began))
+        return winner
+
+    module.CachingAutotuner._coordinate_descent_tuning = descend
