@@ -112,6 +112,7 @@ static bool find_next_pick(const gemm_choice *self, const atdb_matmul_call *call
     atdb_lt_descriptors_release(&descriptors);
     return found;
 }
+
 static atdb_status fall_back(const gemm_choice *self, const atdb_matmul_call *call,
                              atdb_limits limits, atdb_prepared_gemm *out, atdb_error *err)
 {

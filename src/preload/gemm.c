@@ -131,6 +131,7 @@ static void find_next_pick(const atdb_memo_key *key, const atdb_ipc_reply *reply
     if (!is_tuned && status == ATDB_ERR_UNSUPPORTED)
         atdb_session_note_unreplaced(tuned->asked);
 }
+
 /* Whether anything of `tuned` is to run, and not the library's default. */
 static bool choose(const atdb_memo_key *key, struct atdb_tuned_gemm *tuned, atdb_ipc_reply *reply,
                    atdb_call_outcome *outcome)

@@ -11,10 +11,10 @@ def gemm(length):
     return f"gemm m=16 n=8 k={length}"
 
 
-def lengths_checked(host, shared, steps, **env):
+def lengths_checked(host, shared, steps):
     """Of the GEMMs that any process but the job launched."""
     log = host.new_folder() / "launches"
-    env = DETERMINISTIC | {"ATDB_SHARED_DIR": shared, "STANDIN_LOG": log} | env
+    env = DETERMINISTIC | {"ATDB_SHARED_DIR": shared, "STANDIN_LOG": log}
     host.call(ATDB, "run", "--tune", "--", JOB, *steps, **env)
     launches = re.findall(r"\bk=(\d+) .*pid=(\d+)", log.read_text())
     return {int(length) for length, process in launches if process != launches[0][1]}

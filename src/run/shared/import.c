@@ -77,7 +77,7 @@ atdb_status atdb_packs_import(atdb_packs *packs, FILE *file, atdb_pack_import *t
         packs, terms, {.shared = packs->shared}, .arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES)};
     ATDB_TRY(atdb_packs_refresh(packs, err));
     atdb_status status = read_file(&in, file, take_code, err);
-    if (status == ATDB_OK && in.wanted_chunks.index)
+    if (status == ATDB_OK && in.wanted_chunks.count)
         status = read_file(&in, file, take_chunk, err);
     atdb_hash_set_free(&in.wanted_chunks);
     atdb_arena_free(&in.arena);

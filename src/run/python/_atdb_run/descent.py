@@ -10,17 +10,24 @@ from __future__ import annotations
 import copy
 import functools
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from .inductor import CACHE, Backend
 
 
-def place_of(autotuner: Any) -> tuple[Any, str] | None:
-    """The cache and a key beside the kernel's own, unless the job has chosen another cache."""
-    remote = getattr(getattr(autotuner.save_cache_hook, "__self__", None), "remote_cache", None)
-    if not remote or not isinstance(remote[0].backend, Backend):
+class Entry(NamedTuple):
+    cache: Any  # one of PyTorch's remote caches
+    key: str
+
+
+def entry_for(autotuner: Any) -> Entry | None:
+    """Beside the kernel's own entry. None unless that is in our cache."""
+    autotune_cache = getattr(autotuner.save_cache_hook, "__self__", None)
+    remote = getattr(autotune_cache, "remote_cache", None)
+    if not remote:
         return None
-    return remote[0], f"{remote[1]}-descent"
+    cache, key = remote
+    return Entry(cache, f"{key}-descent") if isinstance(cache.backend, Backend) else None
 
 
 def restore(autotuner: Any, start: Any, stored: dict[str, Any]) -> Any:
@@ -48,16 +55,16 @@ def share_outcomes(module: Any) -> None:
 
     @functools.wraps(stock)
     def descend(self: Any, launcher: Any, /, *args: Any, **kwargs: Any) -> Any:
-        place = None
+        entry = None
         with CACHE.guarded():
-            place = place_of(self)
-            if place and (stored := place[0].get(place[1])):
+            entry = entry_for(self)
+            if entry and (stored := entry.cache.get(entry.key)):
                 return restore(self, launcher.config, stored)
         began = time.monotonic()
         winner = stock(self, launcher, *args, **kwargs)
-        if place:
+        if entry:
             with CACHE.guarded():
-                place[0].put(place[1], describe(winner.config, time.monotonic() - began))
+                entry.cache.put(entry.key, describe(winner.config, time.monotonic() - began))
         return winner
 
     module.CachingAutotuner._coordinate_descent_tuning = descend
