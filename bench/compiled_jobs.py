@@ -139,6 +139,8 @@ def main() -> None:
     bits = output.float().cpu().numpy().tobytes()
     for step in rest:
         step()
+    torch.cuda.synchronize()
+    report["all_steps_s"] = time.perf_counter() - began
     report["graphs_compiled"] = counters["inductor"]["fxgraph_cache_miss"]
     print(json.dumps({**report, "output": hashlib.sha256(bits).hexdigest()[:16]}), flush=True)
 

@@ -154,6 +154,7 @@ typedef enum atdb_ipc_verb {
     ATDB_IPC_SAVE_ARTIFACTS, /* answered once all are stored, or the daemon has stopped taking them
                               */
     ATDB_IPC_NOTE,           /* the name is a sentence for the summary */
+    ATDB_IPC_GRAPH_LOADED,   /* one that was restored, in the last `build_ms` */
     ATDB_IPC_VERBS
 } atdb_ipc_verb;
 

@@ -21,6 +21,7 @@
     X(signals, "_atdb_run/signals.py")                                                             \
     X(extensions, "_atdb_run/extensions.py")                                                       \
     X(graph_keys, "_atdb_run/graph_keys.py")                                                       \
+    X(time_saved, "_atdb_run/time_saved.py")                                                       \
     X(inductor, "_atdb_run/inductor.py")                                                           \
     X(descent, "_atdb_run/descent.py")                                                             \
     X(triton, "_atdb_run/triton.py")                                                               \

@@ -10,6 +10,7 @@ import sys
 from types import SimpleNamespace
 
 import triton
+from torch._guards import TracingContext, tracing
 from torch._inductor.runtime.hints import DeviceProperties, HeuristicType
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner, check_autotune_cache
 
@@ -40,7 +41,8 @@ meta = {"backend_hash": "1", "coordinate_descent_tuning": True}
 filename = os.path.join(os.environ["HOME"], "kernel.py")
 start = triton.Config({"XBLOCK": 128}, num_warps=4, num_stages=1)
 _, cache, _ = check_autotune_cache([start], filename, meta)
-cache.save(start, 0)  # as the stage before the descent does
+with tracing(TracingContext(None) if "compiling" in sys.argv else None):
+    cache.save(start, 7 * 10**9)  # as the stage before the descent does, with its time
 device = DeviceProperties("cuda", 0, 132, 90, max_threads_per_block=1024, warp_size=32)
 autotuner = Autotuner(
     SimpleNamespace(fn=print, src="", __name__="kernel"),

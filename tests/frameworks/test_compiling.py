@@ -1,10 +1,11 @@
 """Real PyTorch and Triton under `atdb run`. `make test-frameworks` names the Pythons."""
 
+import json
 import os
 from pathlib import Path
 
 import pytest
-from containers import ATDB, listed
+from containers import ATDB, atdb, listed
 
 from support import STANDIN
 
@@ -33,11 +34,38 @@ def job(request, host):
     return run
 
 
+@pytest.fixture
+def idle_gpu(host):
+    """A folder with the stand-in's driver alone. A timing is shared only from an idle GPU."""
+    folder = host.new_folder()
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1", "libstandin.so"):
+        (folder / name).symlink_to(STANDIN / name)
+    return folder
+
+
 def test_graphs_are_compiled_once(job):
     first, second = (job("compiled_job.py", 8) for _ in range(2))
     assert (first.result["compiled"], second.result["compiled"]) == (2, 0)
     assert second.result["values"] == first.result["values"]
     assert second.summary["artifacts_restored"] == first.summary["artifacts_saved"] == 3
+
+
+def seconds_to_build(daemon):
+    records = map(json.loads, atdb(daemon, "export", "--format", "json", "-").splitlines())
+    artifacts = [each["artifact"] for each in records if "artifact" in each]
+    assert artifacts
+    return sum(int(each.get("buildMs", 0)) for each in artifacts) / 1000
+
+
+def test_building_a_graphs_cpp_again_is_not_time_saved(job):
+    _, second = (job("compiled_job.py", 8) for _ in range(2))
+    assert second.summary["startup_seconds_saved"] < seconds_to_build(job.daemon) - 1
+
+
+@pytest.mark.parametrize(("when", "seconds"), [("running", 7), ("compiling", 0)])
+def test_tuning_while_compiling_is_the_graphs_time(job, idle_gpu, when, seconds):
+    job("descending_job.py", 128, when, LD_LIBRARY_PATH=idle_gpu)
+    assert seconds_to_build(job.daemon) == pytest.approx(seconds, abs=1)
 
 
 def test_dynamic_graphs_serve_other_data_in_every_variant(job):
@@ -78,13 +106,9 @@ def test_what_we_leave_in_pytorchs_folder_asks_for_no_redis(job, host):
         assert job("pickling_job.py", path, steered=steered).result == {"remote": steered}
 
 
-def test_coordinate_descent_ends_where_it_did_in_the_first_job(job, host):
-    driver = host.new_folder()  # a timing is shared only from a GPU that is seen to be idle
-    for name in ("libcuda.so.1", "libnvidia-ml.so.1", "libstandin.so"):
-        (driver / name).symlink_to(STANDIN / name)
-
+def test_coordinate_descent_ends_where_it_did_in_the_first_job(job, idle_gpu):
     def descend(fastest, **how):
-        return job("descending_job.py", fastest, LD_LIBRARY_PATH=driver, **how).result
+        return job("descending_job.py", fastest, LD_LIBRARY_PATH=idle_gpu, **how).result
 
     assert descend(512) == {"block": 512, "final": True, "timed": True}
     assert descend(32) == {"block": 512, "final": True, "timed": False}

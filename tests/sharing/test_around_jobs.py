@@ -175,6 +175,36 @@ def test_the_first_line_is_the_compile_time_that_was_spared(host):
     assert second.startswith("atdb: saved about 1.2 s of start-up (an estimate)\n")
 
 
+LOADING = """
+from _atdb_run import time_saved
+
+class Graphs:
+    @staticmethod
+    def load(name, takes_s):
+        if cache.get(name, Sort.GRAPH).present:
+            time_saved.note_graph_arrival()
+        time.sleep(takes_s)
+
+    @staticmethod
+    def load_within(name, takes_s):
+        Graphs.load(name, takes_s)
+
+for method in ("load", "load_within", "gone"):
+    time_saved.watch_loading(cache, Graphs, method)
+"""
+
+
+def test_loading_a_restored_graph_is_not_time_saved(host):
+    daemon = host.daemon()
+    evaluate(host, daemon, "cache.put('a', Sort.GRAPH, b'graph', 5)")
+
+    def saved(expression):
+        return evaluate(host, daemon, expression, first=LOADING).summary["startup_seconds_saved"]
+
+    assert saved("[cache.get('a', Sort.GRAPH).present, Graphs.load('absent', 1)]") == 5
+    assert 3 < saved("Graphs.load_within('a', 1)") <= 4
+
+
 def test_the_daemon_keeps_runs_and_says_what_would_help(host):
     daemon = tuning_daemon(host)
     steps = ["linear m=1025 n=8 k=8 repeat=4"]

@@ -152,6 +152,8 @@ static atdb_status answer(exchange *x, uint32_t verb, atdb_error *err)
         ATDB_TRY(put(x, err));
     else if (verb == ATDB_IPC_SAVE_ARTIFACTS)
         save_all(x);
+    else if (verb == ATDB_IPC_GRAPH_LOADED)
+        atdb_artifacts_note_loading(&x->run->artifacts, x->asked.build_ms);
     else
         atdb_artifacts_note(&x->run->artifacts, x->id.name);
     (void)reply(x->fd, outcome, 0, UINT64_MAX);

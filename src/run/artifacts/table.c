@@ -164,6 +164,13 @@ uint64_t atdb_artifacts_claim_time(atdb_artifacts *table, atdb_artifact_sort sor
     return own_ms;
 }
 
+void atdb_artifacts_note_loading(atdb_artifacts *table, uint64_t took_ms)
+{
+    pthread_mutex_lock(&table->mutex);
+    table->loading_ms += claim_time(&table->loading_graphs, took_ms);
+    pthread_mutex_unlock(&table->mutex);
+}
+
 atdb_status atdb_artifacts_keep(atdb_artifacts *table, atdb_arena *arena,
                                 atdb_artifact_entry *entry, Atdb__Artifact *made, atdb_error *err)
 {
@@ -237,16 +244,18 @@ void atdb_artifacts_note_withheld(atdb_artifacts *table)
 atdb_artifact_tally atdb_artifacts_tally(atdb_artifacts *table)
 {
     atdb_artifact_tally tally = {0};
+    uint64_t build_ms = 0;
     for (const atdb_artifact_entry *entry = table->latest; entry; entry = entry->next) {
         const atdb_held_artifact *made = entry->made;
         const atdb_held_artifact *restored = entry->restored;
         const bool served = restored && (!made || made == restored);
         tally.restored += served;
-        tally.restored_build_ms += served ? restored->build_ms : 0;
+        build_ms += served ? restored->build_ms : 0;
         tally.made += made != NULL;
         tally.saved += made && made->delivered;
     }
     pthread_mutex_lock(&table->mutex);
+    tally.saved_ms = build_ms > table->loading_ms ? build_ms - table->loading_ms : 0;
     tally.remarks = table->remarks;
     pthread_mutex_unlock(&table->mutex);
     return tally;

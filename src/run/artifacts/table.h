@@ -66,7 +66,8 @@ typedef struct atdb_artifacts {
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t changed;
     void *index; /* tsearch() */
-    atdb_busy_times compiling_kernels, compiling_graphs;
+    atdb_busy_times compiling_kernels, compiling_graphs, loading_graphs;
+    uint64_t loading_ms; /* the length of those last stretches */
     atdb_artifact_remarks remarks;
 } atdb_artifacts;
 
@@ -90,6 +91,9 @@ void atdb_artifacts_release(atdb_artifacts *table, atdb_artifact_entry *entry);
 uint64_t atdb_artifacts_claim_time(atdb_artifacts *table, atdb_artifact_sort sort,
                                    uint64_t took_ms);
 
+/* A restored graph took the last `took_ms` to load, which is time that it did not save. */
+void atdb_artifacts_note_loading(atdb_artifacts *table, uint64_t took_ms);
+
 /* Keeps what the job has made for a settled entry, for the uploader. */
 atdb_status atdb_artifacts_keep(atdb_artifacts *table, atdb_arena *arena,
                                 atdb_artifact_entry *entry, Atdb__Artifact *made, atdb_error *err);
@@ -106,7 +110,7 @@ void atdb_artifacts_note_withheld(atdb_artifacts *table);
 
 typedef struct atdb_artifact_tally {
     uint64_t restored, made, saved;
-    uint64_t restored_build_ms;
+    uint64_t saved_ms; /* what the restored ones took to build, less what they took to load */
     atdb_artifact_remarks remarks;
 } atdb_artifact_tally;
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # For each module, the adapter and its function that takes the module.
 HOOKS = {
     "torch._inductor.utils": ("inductor", "use_for_graphs"),
-    "torch._inductor.codecache": ("inductor", "watch_graph_keys"),
+    "torch._inductor.codecache": ("inductor", "watch_graphs"),
     "torch._inductor.pattern_matcher": ("inductor", "watch_patterns"),
     "torch._functorch._aot_autograd.autograd_cache": ("inductor", "use_for_autograd"),
     "torch._inductor.runtime.autotune_cache": ("inductor", "use_for_autotuning"),

@@ -20,7 +20,7 @@ from .signals import is_from_signal_handler
 REPLY = struct.Struct("=QQ")
 REPLY_S = 3.0
 
-Verb = enum.IntEnum("Verb", "GET HAS PUT SAVE NOTE", start=0)
+Verb = enum.IntEnum("Verb", "GET HAS PUT SAVE NOTE LOADED", start=0)
 Sort = enum.IntEnum("Sort", "KERNEL GRAPH TIMED", start=0)
 Outcome = enum.IntEnum("Outcome", "PENDING ABSENT LEASED PRESENT", start=0)
 

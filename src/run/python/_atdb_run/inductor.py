@@ -11,12 +11,11 @@ import functools
 import importlib
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import extensions, graph_keys
+from . import extensions, graph_keys, time_saved
 from .helper import Cache, Sort, name_for
 
 CACHE = Cache("inductor", "torch")
@@ -51,14 +50,14 @@ def name_of(label: str, key: str) -> str | None:
     return None if facts is None else name_for(label, key, sys.version_info[:2], cpu, *facts)
 
 
-def build_seconds(value: bytes) -> float:
-    found = re.search(rb'"time_taken_ms": (\d+)', value[-400:])
-    return int(found[1]) / 1000 if found else 0
-
-
 class Backend:
-    def __init__(self, label: str, sort: Callable[[], Sort]) -> None:
-        self.label, self.sort = label, sort
+    def __init__(
+        self,
+        label: str,
+        sort: Callable[[], Sort],
+        seconds_of: Callable[[bytes], float] = time_saved.build_seconds,
+    ) -> None:
+        self.label, self.sort, self.seconds_of = label, sort, seconds_of
 
     def get(self, key: str) -> bytearray | None:
         with CACHE.guarded():
@@ -72,7 +71,7 @@ class Backend:
             variant = latest_variant.get(key, key)
             own_variants.add(variant)
             if name := name_of(self.label, variant):
-                CACHE.put(name, self.sort(), value, build_seconds(value))
+                CACHE.put(name, self.sort(), value, self.seconds_of(value))
 
 
 def attach(remote_cache: Any, name: str, ours: Backend, has_own: Callable[[], object]) -> None:
@@ -113,6 +112,7 @@ def with_variants(stock: Callable[..., Iterator[Any]]) -> Callable[..., Iterator
             found = list(stock(cls, False, remote, variant))
             if not found:
                 return
+            time_saved.note_graph_arrival()
             yield from found
 
     return candidates
@@ -138,7 +138,7 @@ def attach_all() -> None:
     attach(
         remote_cache,
         "RemoteAutotuneCache",
-        Backend("autotune", lambda: Sort.TIMED),
+        Backend("autotune", lambda: Sort.TIMED, time_saved.autotuning_seconds),
         lambda: inductor_config().autotune_remote_cache,
     )
 
@@ -179,8 +179,9 @@ def use_for_graphs(module: Any) -> None:
     turn_on(module, "should_use_remote_fx_graph_cache", caches_graphs)
 
 
-def watch_graph_keys(module: Any) -> None:
+def watch_graphs(module: Any) -> None:
     graph_keys.watch(CACHE, module, "compiled_fx_graph_hash", graph_keys.facts_after_tracing)
+    time_saved.watch_loading(CACHE, module.FxGraphCache, "load_with_key")
 
 
 def watch_patterns(module: Any) -> None:
@@ -194,6 +195,7 @@ def use_for_autograd(module: Any) -> None:
         return unset and config.enable_autograd_cache and caches_graphs()
 
     graph_keys.watch(CACHE, module, "autograd_cache_key", graph_keys.facts_before_tracing)
+    time_saved.watch_loading(CACHE, module.AOTAutogradCache, "try_load")
     turn_on(module, "should_use_remote_autograd_cache", is_open)
 
 
