@@ -13,16 +13,23 @@ from harness import Bench, Job, await_ready, benchmark, show
 SCRIPT = "compiled_jobs.py"
 
 
-def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
-    store, home = bench.new_store(), bench.new_folder()
-    shared = {"ATDB_SHARED_DIR": str(bench.new_folder())}
-    if options.map:
-        bench.command(store | shared, "import", options.map)
-    first = {} if options.no_stock else {"stock": bench.start(SCRIPT, job)}
-    first["first run"] = bench.start(SCRIPT, job, env=store | shared, home=home)
-    await_ready(*first.values())
-    for side, process in first.items():
+def run_in_turn(job: str, sides: list[tuple[str, Job]]) -> None:
+    await_ready(*(process for _, process in sides))
+    for side, process in sides:
         show(job, side, process.run())
+
+
+def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
+    first = []
+    for _ in range(options.first_turns):  # the second runs follow on from the last of these
+        store, home = bench.new_store(), bench.new_folder()
+        shared = {"ATDB_SHARED_DIR": str(bench.new_folder())}
+        if options.map:
+            bench.command(store | shared, "import", options.map)
+        if not options.no_stock:
+            first.append(("stock", bench.start(SCRIPT, job)))
+        first.append(("first run", bench.start(SCRIPT, job, env=store | shared, home=home)))
+    run_in_turn(job, first)
 
     def start_each() -> dict[str, Job]:
         return {
@@ -31,16 +38,14 @@ def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
             "shared folder": bench.start(SCRIPT, job, "--data=1", env=bench.new_store() | shared),
         }
 
-    second = [pair for _ in range(options.turns) for pair in start_each().items()]
-    await_ready(*(process for _, process in second))
-    for side, process in second:
-        show(job, side, process.run())
+    run_in_turn(job, [pair for _ in range(options.turns) for pair in start_each().items()])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="+", help="as compiled_jobs.py names them")
     parser.add_argument("--no-stock", action="store_true", help="leave out the stock first run")
+    parser.add_argument("--first-turns", type=int, default=1, help="of each kind of first run")
     parser.add_argument("--turns", type=int, default=1, help="of each kind of second run")
     parser.add_argument("--map", help="tuned results for the first run to begin with")
     parser.add_argument("--atdb", default="atdb", help="the program")
