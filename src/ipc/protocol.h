@@ -154,7 +154,7 @@ typedef enum atdb_ipc_verb {
     ATDB_IPC_SAVE_ARTIFACTS, /* answered once all are stored, or the daemon has stopped taking them
                               */
     ATDB_IPC_NOTE,           /* the name is a sentence for the summary */
-    ATDB_IPC_GRAPH_LOADED,   /* one that was restored, in the last `build_ms` */
+    ATDB_IPC_GRAPH_LOADED,   /* a restored graph has just taken `build_ms` to load */
     ATDB_IPC_VERBS
 } atdb_ipc_verb;
 
@@ -177,7 +177,7 @@ typedef enum atdb_artifact_sort {
 typedef struct atdb_ipc_artifact {
     char cache[16];
     uint32_t sort;
-    uint64_t bytes, build_ms; /* of one that is put */
+    uint64_t bytes, build_ms; /* of one that is put; see also ATDB_IPC_GRAPH_LOADED */
 } atdb_ipc_artifact;
 
 typedef enum atdb_artifact_outcome {

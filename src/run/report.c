@@ -244,7 +244,7 @@ const Atdb__RunReport *atdb_run_report(atdb_run *run)
     const double processes = fmax(1, gpu_count(run));
     const atdb_artifact_tally artifacts = atdb_artifacts_tally(&run->artifacts);
     report->startup_saved_ms =
-        artifacts.saved_ms + (uint64_t)fmax(0, r.setup_saved_ns / processes / 1e6);
+        artifacts.time_saved_ms + (uint64_t)fmax(0, r.setup_saved_ns / processes / 1e6);
     report->kernels_saved_ms = (uint64_t)fmax(0, r.saved_ns / processes / 1e6);
     report->gemm_saved_permille =
         r.gemm_saved_ns > 0 ? (uint32_t)round(1000 * r.gemm_saved_ns / r.gemm_ns) : 0;

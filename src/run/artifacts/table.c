@@ -167,7 +167,7 @@ uint64_t atdb_artifacts_claim_time(atdb_artifacts *table, atdb_artifact_sort sor
 void atdb_artifacts_note_loading(atdb_artifacts *table, uint64_t took_ms)
 {
     pthread_mutex_lock(&table->mutex);
-    table->loading_ms += claim_time(&table->loading_graphs, took_ms);
+    (void)claim_time(&table->loading_graphs, took_ms);
     pthread_mutex_unlock(&table->mutex);
 }
 
@@ -241,6 +241,14 @@ void atdb_artifacts_note_withheld(atdb_artifacts *table)
     pthread_mutex_unlock(&table->mutex);
 }
 
+static uint64_t total_ms(const atdb_busy_times *busy)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < busy->count; i++)
+        total += busy->items[i].to_ms - busy->items[i].from_ms;
+    return total;
+}
+
 atdb_artifact_tally atdb_artifacts_tally(atdb_artifacts *table)
 {
     atdb_artifact_tally tally = {0};
@@ -255,7 +263,8 @@ atdb_artifact_tally atdb_artifacts_tally(atdb_artifacts *table)
         tally.saved += made && made->delivered;
     }
     pthread_mutex_lock(&table->mutex);
-    tally.saved_ms = build_ms > table->loading_ms ? build_ms - table->loading_ms : 0;
+    const uint64_t loading_ms = total_ms(&table->loading_graphs);
+    tally.time_saved_ms = build_ms > loading_ms ? build_ms - loading_ms : 0;
     tally.remarks = table->remarks;
     pthread_mutex_unlock(&table->mutex);
     return tally;

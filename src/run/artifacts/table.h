@@ -67,7 +67,6 @@ typedef struct atdb_artifacts {
     pthread_cond_t changed;
     void *index; /* tsearch() */
     atdb_busy_times compiling_kernels, compiling_graphs, loading_graphs;
-    uint64_t loading_ms; /* the length of those last stretches */
     atdb_artifact_remarks remarks;
 } atdb_artifacts;
 
@@ -110,7 +109,7 @@ void atdb_artifacts_note_withheld(atdb_artifacts *table);
 
 typedef struct atdb_artifact_tally {
     uint64_t restored, made, saved;
-    uint64_t saved_ms; /* what the restored ones took to build, less what they took to load */
+    uint64_t time_saved_ms; /* what the restored ones took to build, less what they took to load */
     atdb_artifact_remarks remarks;
 } atdb_artifact_tally;
 

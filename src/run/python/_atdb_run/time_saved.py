@@ -14,7 +14,7 @@ graph_arrivals: list[float] = []  # when the helper gave this process each graph
 
 
 def build_seconds(value: bytes) -> float:
-    """PyTorch ends each entry with that."""
+    """PyTorch records the build time at the end of each cache entry."""
     found = re.search(rb'"time_taken_ms": (\d+)', value[-400:])
     return int(found[1]) / 1000 if found else 0
 
