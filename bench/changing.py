@@ -11,29 +11,17 @@ import argparse
 import statistics
 from typing import Any
 
-from harness import Bench, Job, await_ready, benchmark, show
+from harness import Bench, Job, Reports, benchmark, run_turns, show
 
 SCRIPT = "changing_jobs.py"
 RECORDED = ("--data=1", "--once")
 FLASH = {"TORCH_CUDNN_SDPA_DEPRIORITIZED": "1"}
-
-Reports = dict[str, dict[str, Any]]  # of one turn, by side
 
 
 def difference(ours: dict[str, Any], stock: dict[str, Any]) -> float:
     """The largest relative one, over every step's loss and gradient norm."""
     steps = zip(ours["values"], stock["values"], strict=True)
     return max(float(abs(a / b - 1)) for step in steps for a, b in zip(*step, strict=True))
-
-
-def run_turns(job: str, turns: list[dict[str, Job]]) -> list[Reports]:
-    await_ready(*(process for turn in turns for process in turn.values()))
-    reports: list[Reports] = [{} for _ in turns]
-    for turn, of_turn in zip(turns, reports, strict=True):
-        for side, process in turn.items():
-            of_turn[side] = process.run()
-            show(job, side, of_turn[side], "values")
-    return reports
 
 
 def ratio(turns: list[Reports], side: str, over: str, figure: str = "loop_s") -> float:

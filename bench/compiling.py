@@ -8,15 +8,9 @@ from __future__ import annotations
 
 import argparse
 
-from harness import Bench, Job, await_ready, benchmark, show
+from harness import Bench, Job, benchmark, run_turns
 
 SCRIPT = "compiled_jobs.py"
-
-
-def run_in_turn(job: str, sides: list[tuple[str, Job]]) -> None:
-    await_ready(*(process for _, process in sides))
-    for side, process in sides:
-        show(job, side, process.run())
 
 
 def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
@@ -26,10 +20,10 @@ def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
         shared = {"ATDB_SHARED_DIR": str(bench.new_folder())}
         if options.map:
             bench.command(store | shared, "import", options.map)
-        if not options.no_stock:
-            first.append(("stock", bench.start(SCRIPT, job)))
-        first.append(("first run", bench.start(SCRIPT, job, env=store | shared, home=home)))
-    run_in_turn(job, first)
+        sides = {} if options.no_stock else {"stock": bench.start(SCRIPT, job)}
+        sides["first run"] = bench.start(SCRIPT, job, env=store | shared, home=home)
+        first.append(sides)
+    run_turns(job, first)
 
     def start_each() -> dict[str, Job]:
         return {
@@ -38,7 +32,7 @@ def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
             "shared folder": bench.start(SCRIPT, job, "--data=1", env=bench.new_store() | shared),
         }
 
-    run_in_turn(job, [pair for _ in range(options.turns) for pair in start_each().items()])
+    run_turns(job, [start_each() for _ in range(options.turns)])
 
 
 def main() -> None:

@@ -25,6 +25,8 @@ CACHE_VARIABLES = (
     "XDG_CACHE_HOME",
 )
 
+Reports = dict[str, dict[str, Any]]  # of one turn, by side
+
 
 class Job:
     def __init__(self, command: Sequence[str], home: Path, env: dict[str, str]) -> None:
@@ -116,3 +118,14 @@ def await_ready(*jobs: Job) -> None:
 def show(job: str, side: str, report: dict[str, Any], *hidden: str) -> None:
     shown = {name: value for name, value in report.items() if name not in hidden}
     print(json.dumps({"job": job, "side": side, **shown}), flush=True)
+
+
+def run_turns(job: str, turns: list[dict[str, Job]]) -> list[Reports]:
+    """Runs each turn's sides in order, and shows each report but for its steps' values."""
+    await_ready(*(process for turn in turns for process in turn.values()))
+    reports: list[Reports] = [{} for _ in turns]
+    for turn, of_turn in zip(turns, reports, strict=True):
+        for side, process in turn.items():
+            of_turn[side] = process.run()
+            show(job, side, of_turn[side], "values")
+    return reports
