@@ -3,6 +3,7 @@
 #include "server/fleet/internal.h"
 
 #include "base/clock.h"
+#include "record/plan_block.h"
 #include "store/record_counts.h"
 
 #include <stdlib.h>
@@ -246,5 +247,6 @@ bool atdb_fleet_can_tune(atdb_fleet *fleet, const atdb_requirements *needs, atdb
 bool atdb_fleet_can_tune_miss(atdb_fleet *fleet, const Atdb__MissedProblem *miss)
 {
     const atdb_requirements needs = {miss->device, atdb_versions_decode(miss->versions), "", ""};
-    return atdb_fleet_can_tune(fleet, &needs, &(atdb_versions){0});
+    return !atdb_is_plan_block(miss->problem) &&
+           atdb_fleet_can_tune(fleet, &needs, &(atdb_versions){0});
 }

@@ -87,7 +87,7 @@ static bool take_next(atdb_queue *queue, uint32_t gpu, bool wait, atdb_assignmen
            wait)
         await_change(queue, retry_ms);
     if (task)
-        *out = (atdb_assignment){task, gpu, task->set, task->options};
+        *out = (atdb_assignment){task, gpu, task->set, task->options, atdb_task_is_local(task)};
     pthread_mutex_unlock(&queue->state);
     return task != NULL;
 }
@@ -136,7 +136,7 @@ static void place_task(atdb_queue *queue, atdb_inventory *inventory, atdb_task *
     atdb_error why;
     const atdb_library_set *set = NULL;
     atdb_status status = choose_set(inventory, task, &set, &why);
-    if (status != ATDB_OK && (task->is_check || !atdb_queue_is_shared(queue)) &&
+    if (status != ATDB_OK && (atdb_task_is_local(task) || !atdb_queue_is_shared(queue)) &&
         atdb_inventory_gpus(inventory, NULL) && !atdb_inventory_stopping(inventory)) {
         atdb_log(ATDB_WARNING, "task_failed", "a saved task cannot be done: %s", why.message);
         atdb_queue_end(queue, task, &(atdb_outcome){.error = why.message});

@@ -9,6 +9,7 @@
 #include "protobuf/message.h"
 #include "record/convert.h"
 #include "record/miss.h"
+#include "record/plan_block.h"
 
 enum {
     /* A model's layers differ in size too, but in few ways, and by large factors between round
@@ -254,6 +255,8 @@ atdb_status atdb_misses_fold_families(atdb_arena *arena, Atdb__MissList *list, a
         return atdb_fail_nomem(err);
     for (size_t i = 0; i < total; i++) {
         members[i].miss = list->misses[i];
+        if (atdb_is_plan_block(list->misses[i]->problem))
+            continue; /* with no sizes, it joins no family */
         ATDB_TRY(atdb_problem_decode(list->misses[i]->problem, &members[i].problem, err));
         members[i].sizes = atdb_problem_sizes(&members[i].problem);
     }

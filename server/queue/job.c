@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "problem/range.h"
 #include "record/effort.h"
+#include "record/plan_block.h"
 #include "record/wrong_defaults.h"
 #include "server/limits.h"
 #include "store/state.h"
@@ -55,8 +56,11 @@ uint64_t atdb_tuning_ms(atdb_workload_size size, const Atdb__TuneOptions *option
     enum {
         CHECKING_MS = 20,
         SETTING_UP_MS = 200, /* buffers and the reference */
-        SAMPLING_MS = 800    /* a piece's other sizes */
+        SAMPLING_MS = 800,   /* a piece's other sizes */
+        PLAN_BLOCK_MS = 8000 /* with 16 cores */
     };
+    if (size.record_kind == ATDB_KIND_PLAN)
+        return PLAN_BLOCK_MS;
     if (options->check_only)
         return CHECKING_MS;
     return size.searches * (atdb_search_budget_ms(size.record_kind, size.member_kind, options) +
@@ -77,9 +81,11 @@ static atdb_workload_size size_of(atdb_bytes key)
     Atdb__Key *message = NULL;
     atdb_problem problem;
     atdb_workload_size size = {ATDB_KIND_GEMM, ATDB_KIND_GEMM, 1};
-    if (atdb_message_unpack_trusted(&arena, &atdb__key__descriptor, key, &message, NULL) ==
-            ATDB_OK &&
-        atdb_problem_decode(message->problem, &problem, NULL) == ATDB_OK)
+    const bool is_readable =
+        atdb_message_unpack_trusted(&arena, &atdb__key__descriptor, key, &message, NULL) == ATDB_OK;
+    if (is_readable && atdb_is_plan_block(message->problem))
+        size = (atdb_workload_size){ATDB_KIND_PLAN, ATDB_KIND_PLAN, 1};
+    else if (is_readable && atdb_problem_decode(message->problem, &problem, NULL) == ATDB_OK)
         size = (atdb_workload_size){atdb_problem_record_kind(&problem), (atdb_kind)problem.kind,
                                     atdb_range_axes(&problem) ? atdb_range_searches(&problem) : 1};
     atdb_arena_free(&arena);

@@ -18,7 +18,7 @@ typedef struct atdb_outcome {
     bool already_tuned, default_is_wrong;
 } atdb_outcome;
 
-/* What decides how long a problem or a range takes to tune. */
+/* What decides how long a problem, a range or a block of plans takes to tune. */
 typedef struct atdb_workload_size {
     atdb_kind record_kind, member_kind;
     uint32_t searches;

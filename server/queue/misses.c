@@ -4,6 +4,7 @@
 #include "problem/cost.h"
 #include "problem/gpu_list.h"
 #include "record/miss.h"
+#include "record/plan_block.h"
 #include "record/wrong_defaults.h"
 #include "server/limits.h"
 #include "server/queue/families.h"
@@ -22,6 +23,10 @@
 static atdb_status estimate_cost(Atdb__MissedProblem *miss, atdb_error *err)
 {
     atdb_problem problem;
+    if (atdb_is_plan_block(miss->problem)) { /* it takes no time of the GPU, and so comes last */
+        miss->cost = miss->count;
+        return ATDB_OK;
+    }
     ATDB_TRY(atdb_problem_decode(miss->problem, &problem, err));
     miss->cost = (uint64_t)fmin(atdb_problem_cost_ns(&problem) * (double)miss->count, 0x1p62);
     return ATDB_OK;
@@ -40,8 +45,9 @@ atdb_status atdb_miss_normalise(atdb_arena *arena, Atdb__MissedProblem *miss, at
     ATDB_TRY(atdb_identifier_check(miss->device, err));
     ATDB_TRY(atdb_gpu_list_check(miss->gpus, err));
     ATDB_TRY(atdb_miss_key(arena, miss, &key, err));
-    if (!atdb_kind_is_problem(key.kind))
-        return atdb_fail(err, ATDB_ERR_INVALID, "only a gemm or a conv can be a miss");
+    if (!atdb_kind_is_problem(key.kind) && !atdb_is_plan_block(key.message->problem))
+        return atdb_fail(err, ATDB_ERR_INVALID,
+                         "only a gemm, a conv or a block of plans can be a miss");
     if (miss->count > MAX_COUNT)
         return atdb_fail(err, ATDB_ERR_LIMIT, "the count is past the limit of 2^53");
     miss->base.n_unknown_fields = 0;
@@ -242,8 +248,8 @@ static size_t partition(atdb_txn *txn, const atdb_miss_rows *all)
     return untuned;
 }
 
-atdb_status atdb_misses_list_singly(atdb_store *store, atdb_arena *arena, Atdb__MissList *out,
-                                    atdb_error *err)
+static atdb_status list_all(atdb_store *store, atdb_arena *arena, Atdb__MissList *out,
+                            atdb_error *err)
 {
     atdb_txn txn;
     atdb_miss_rows all;
@@ -259,10 +265,18 @@ atdb_status atdb_misses_list_singly(atdb_store *store, atdb_arena *arena, Atdb__
     return ATDB_OK;
 }
 
+atdb_status atdb_misses_list_singly(atdb_store *store, atdb_arena *arena, Atdb__MissList *out,
+                                    atdb_error *err)
+{
+    ATDB_TRY(list_all(store, arena, out, err));
+    out->n_misses = atdb_misses_drop_blocks(out->misses, out->n_misses);
+    return ATDB_OK;
+}
+
 atdb_status atdb_misses_list(atdb_store *store, atdb_arena *arena, Atdb__MissList *out,
                              atdb_error *err)
 {
-    ATDB_TRY(atdb_misses_list_singly(store, arena, out, err));
+    ATDB_TRY(list_all(store, arena, out, err));
     const size_t all = out->n_misses;
     out->n_misses = 0;
     for (size_t i = 0; i < all; i++)
@@ -294,7 +308,7 @@ atdb_status atdb_misses_clear(atdb_store *store, const atdb_filter *filter, bool
 {
     atdb_arena arena = ATDB_ARENA(ATDB_MISSES_ARENA_BYTES);
     Atdb__MissList list = ATDB__MISS_LIST__INIT;
-    atdb_status status = atdb_misses_list_singly(store, &arena, &list, err);
+    atdb_status status = list_all(store, &arena, &list, err);
     batch passing = {.misses = list.misses};
     for (size_t i = 0; status == ATDB_OK && i < list.n_misses; i++)
         if (passes(filter, list.misses[i]))

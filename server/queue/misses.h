@@ -24,8 +24,8 @@ atdb_status atdb_misses_add(atdb_store *store, Atdb__MissedProblem *const *misse
 atdb_status atdb_misses_list(atdb_store *store, atdb_arena *arena, Atdb__MissList *out,
                              atdb_error *err);
 
-/* The same with no ranges, and with those that are not to be tuned: those only to be checked, and
- * those whose check found the library wrong. */
+/* The same with no ranges or blocks of plans, and with those that are not to be tuned: those only
+ * to be checked, and those whose check found the library wrong. */
 atdb_status atdb_misses_list_singly(atdb_store *store, atdb_arena *arena, Atdb__MissList *out,
                                     atdb_error *err);
 

@@ -1,5 +1,6 @@
 #include "server/queue/new_result.h"
 
+#include "record/plan_block.h"
 #include "record/wrong_defaults.h"
 #include "server/log.h"
 #include "server/queue/misses.h"
@@ -30,7 +31,9 @@ atdb_status atdb_store_new_result(atdb_txn *txn, atdb_arena *arena, const atdb_r
         atdb_store_get(txn, arena, message->device, &record->key, &held, NULL) == ATDB_OK;
     bool replaces = is_held && (again || !atdb_record_is_live(held.message) ||
                                 is_all_banned(txn, arena, &held));
-    if (record->key.member_kind == ATDB_KIND_CONV && !message->stock_setup_us)
+    if ((record->key.member_kind == ATDB_KIND_CONV ||
+         atdb_is_plan_block(record->key.message->problem)) &&
+        !message->stock_setup_us)
         message->stock_setup_us = is_held && held.message->stock_setup_us
                                       ? held.message->stock_setup_us
                                       : atdb_misses_setup_us(txn, message->device, &record->key);

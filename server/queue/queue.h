@@ -65,6 +65,7 @@ typedef struct atdb_assignment {
     uint32_t gpu;
     const atdb_library_set *set;
     Atdb__TuneOptions options;
+    bool is_local; /* as atdb_task_is_local(), for when the task has gone */
 } atdb_assignment;
 
 /* False once the queue is stopped or, unless it may `wait`, if nothing is ready. A task whose

@@ -1,8 +1,8 @@
 #include "server/queue/runners.h"
 
 #include "base/clock.h"
-#include "problem/problem.h"
 #include "record/phrase.h"
+#include "record/plan_block.h"
 #include "record/wrong_defaults.h"
 #include "server/log.h"
 #include "server/queue/misses.h"
@@ -10,6 +10,7 @@
 #include "server/queue/stored_result.h"
 #include "store/seeds.h"
 #include "store/view.h"
+#include "supervise/block_builders.h"
 #include "supervise/supervisor.h"
 
 #include <inttypes.h>
@@ -24,7 +25,7 @@ typedef struct runner {
     atdb_supervisor supervisor;
     atdb_identifier device;
     atdb_arena arena;
-    char subject[ATDB_DESCRIPTION_BYTES]; /* the current task, for the log */
+    atdb_phrase subject; /* the current task, for the log */
 } runner;
 
 struct atdb_runners {
@@ -59,16 +60,17 @@ static void configure(runner *r, const atdb_assignment *assignment, const atdb_k
 static atdb_status tune(runner *r, atdb_assignment *assignment, atdb_tuned *out, atdb_error *err)
 {
     atdb_key key;
-    atdb_problem problem;
     Atdb__Task task = ATDB__TASK__INIT;
-    *r->subject = '\0';
+    r->subject = (atdb_phrase){""};
     ATDB_TRY(atdb_key_unpack(&r->arena, assignment->task->key, &key, err));
-    ATDB_TRY(atdb_problem_decode(key.message->problem, &problem, err));
-    atdb_problem_describe(&problem, r->subject, sizeof r->subject);
+    r->subject = atdb_phrase_subject(key.message->problem, NULL);
     configure(r, assignment, &key);
     task.key = key.message;
     task.options = &assignment->options;
     ATDB_TRY(atdb_store_ban_task(r->all->store, &r->arena, r->device.text, &key, &task, err));
+    if (atdb_is_plan_block(key.message->problem))
+        return atdb_supervisor_build_block(&r->supervisor, &r->arena, &task, out, err);
+
     /* Seeds and the jobs' calls only help, so the task goes ahead without them if need be. */
     atdb_misses_give_calls(r->all->store, &r->arena, r->device.text, &key.hash, &task);
     (void)atdb_store_seed(r->all->store, &r->arena, r->device.text, &key, &task, NULL);
@@ -100,7 +102,7 @@ static void keep_plans(runner *r, const atdb_tuned *tuned)
     atdb_error err;
     plan_write write = {tuned, ATDB_ARENA(2 * (size_t)ATDB_RECORD_ARENA_BYTES)};
     if (tuned->plan_count && atdb_store_write(r->all->store, save_plans, &write, &err) != ATDB_OK)
-        atdb_log(ATDB_WARNING, "plans_lost", "the plans of %s are lost: %s", r->subject,
+        atdb_log(ATDB_WARNING, "plans_lost", "the plans of %s are lost: %s", r->subject.text,
                  err.message);
     atdb_arena_free(&write.arena);
 }
@@ -110,7 +112,8 @@ static size_t count_rejections(const Atdb__Record *record)
     if (record->body_case == ATDB__RECORD__BODY_RESULT)
         return record->result->n_rejected;
     size_t count = 0;
-    for (size_t i = 0; i < record->range->n_pieces; i++)
+    for (size_t i = 0; record->body_case == ATDB__RECORD__BODY_RANGE && i < record->range->n_pieces;
+         i++)
         count += record->range->pieces[i]->result->n_rejected;
     return count;
 }
@@ -134,7 +137,7 @@ static bool run_task(runner *r, atdb_assignment *assignment)
     if (tuned.restarts)
         atdb_log(ATDB_WARNING, "worker_restarted",
                  "GPU %" PRIu32 " replaced its worker %s during %s", assignment->gpu,
-                 atdb_phrase_count(tuned.restarts, "time").text, r->subject);
+                 atdb_phrase_count(tuned.restarts, "time").text, r->subject.text);
 
     if (status == ATDB_OK && assignment->options.check_only)
         atdb_count(metrics, ATDB_DEFAULTS_CHECKED, 1);
@@ -149,19 +152,19 @@ static bool run_task(runner *r, atdb_assignment *assignment)
         if (atdb_queue_finish(queue, assignment, &tuned.record, &err) == ATDB_OK)
             atdb_log(ATDB_INFO, "task_tuned",
                      "GPU %" PRIu32 " tuned %s in %" PRIu64 " ms, rejecting %zu", assignment->gpu,
-                     r->subject, took_ms, rejected);
+                     r->subject.text, took_ms, rejected);
         else
-            atdb_log(ATDB_ERROR, "result_lost", "the result of %s is lost: %s", r->subject,
+            atdb_log(ATDB_ERROR, "result_lost", "the result of %s is lost: %s", r->subject.text,
                      err.message);
     } else if (status == ATDB_ERR_BUSY) {
         atdb_count(metrics, ATDB_TASKS_DEFERRED, 1);
-        atdb_log(ATDB_INFO, "task_deferred", "%s waits: %s", r->subject, err.message);
+        atdb_log(ATDB_INFO, "task_deferred", "%s waits: %s", r->subject.text, err.message);
         atdb_queue_defer(queue, assignment, tuned.deferred, err.message);
     } else {
         atdb_count(metrics, ATDB_TASKS_FAILED, 1);
         atdb_log(ATDB_WARNING, "task_failed", "GPU %" PRIu32 " failed to %s %s: %s",
-                 assignment->gpu, assignment->options.check_only ? "check" : "tune", r->subject,
-                 err.message);
+                 assignment->gpu, assignment->options.check_only ? "check" : "tune",
+                 r->subject.text, err.message);
         atdb_queue_fail(queue, assignment, err.message);
     }
     return true;

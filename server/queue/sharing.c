@@ -55,8 +55,7 @@ static Atdb__SharedTask shared_task_of(const atdb_task *task, Atdb__TuneOptions 
 
 bool atdb_queue_pass_gate(atdb_queue *queue, const atdb_assignment *assignment)
 {
-    if (!atdb_queue_is_shared(queue) ||
-        assignment->task->is_check) /* it is too short to be worth a lease */
+    if (!atdb_queue_is_shared(queue) || assignment->is_local)
         return true;
     atdb_error why;
     Atdb__TuneOptions options;
@@ -75,7 +74,7 @@ bool atdb_queue_pass_gate(atdb_queue *queue, const atdb_assignment *assignment)
 void atdb_queue_leave_gate(atdb_queue *queue, const atdb_assignment *assignment,
                            atdb_task_end ending, const char *failure)
 {
-    if (atdb_queue_is_shared(queue) && !assignment->options.check_only)
+    if (atdb_queue_is_shared(queue) && !assignment->is_local)
         queue->gate.leave(queue->gate.context, assignment->gpu, ending, failure);
 }
 
@@ -140,7 +139,7 @@ atdb_status atdb_queue_snapshot(atdb_queue *queue, atdb_arena *arena, atdb_queue
     for (atdb_task *task = TAILQ_FIRST(&queue->task_list.tasks), *next = NULL;
          task && status == ATDB_OK && out->count < ATDB_QUEUE_HEAD_TASKS; task = next) {
         next = TAILQ_NEXT(task, link);
-        if (!settle(queue, task, NULL) && !task->adopted && !task->is_check)
+        if (!settle(queue, task, NULL) && !task->adopted && !atdb_task_is_local(task))
             status = add_shared_task(task, arena, out, err);
     }
     pthread_mutex_unlock(&queue->commit_mutex);

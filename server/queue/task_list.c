@@ -160,6 +160,9 @@ static int compare_turns(const void *left, const void *right)
     const atdb_task *b = *(atdb_task *const *)right;
     if (a->is_check != b->is_check)
         return a->is_check ? -1 : 1;
+    if (a->size.record_kind != b->size.record_kind &&
+        (a->size.record_kind == ATDB_KIND_PLAN || b->size.record_kind == ATDB_KIND_PLAN))
+        return a->size.record_kind == ATDB_KIND_PLAN ? 1 : -1;
     if (a->size_ms != b->size_ms)
         return a->size_ms < b->size_ms ? -1 : 1;
     if (a->cost != b->cost)

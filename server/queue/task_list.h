@@ -1,7 +1,7 @@
 /* The problems waiting to be tuned, each once however many jobs want it, and which of them a GPU
- * should take next: checks of the library's picks before tuning, requests before background work,
- * smaller requests before larger ones, and then the costliest. It is all in memory, and nothing
- * here locks. */
+ * should take next: checks of the library's picks before tuning, blocks of plans last, requests
+ * before background work, smaller requests before larger ones, and then the costliest. It is all in
+ * memory, and nothing here locks. */
 #ifndef ATDB_SERVER_QUEUE_TASK_LIST_H
 #define ATDB_SERVER_QUEUE_TASK_LIST_H
 
@@ -49,6 +49,13 @@ typedef struct atdb_task {
     atdb_item *items; /* that wait for it, through next_peer */
     TAILQ_ENTRY(atdb_task) link;
 } atdb_task;
+
+/* Whether other hosts of a fleet are never asked to do it. A check is too short to be worth a
+ * lease, and plans may not travel. */
+static inline bool atdb_task_is_local(const atdb_task *task)
+{
+    return task->is_check || task->size.record_kind == ATDB_KIND_PLAN;
+}
 
 typedef struct atdb_task_list {
     TAILQ_HEAD(, atdb_task) tasks; /* in the order that they are offered */

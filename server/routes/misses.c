@@ -69,6 +69,11 @@ atdb_status atdb_handle_miss_report(atdb_request *request, atdb_error *err)
     if (body->n_misses > ATDB_MAX_REQUEST_PROBLEMS)
         return atdb_fail(err, ATDB_ERR_LIMIT, "the request has %zu misses; the limit is %d",
                          body->n_misses, ATDB_MAX_REQUEST_PROBLEMS);
+    /* A block's graph goes to cuDNN as it is, so it is taken only from those who may store plans.
+     */
+    if (atdb_request_require(request, ATDB_MAY_WRITE, &(atdb_error){0}) != ATDB_OK)
+        body->n_misses = atdb_misses_drop_blocks(body->misses, body->n_misses);
+
     Atdb__MissReceipt receipt = ATDB__MISS_RECEIPT__INIT;
     atdb_error why;
     bool from_owner = atdb_caller_is_owner(&request->caller);

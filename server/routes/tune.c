@@ -3,6 +3,7 @@
 
 #include "problem/gpu_list.h"
 #include "problem/problem.h"
+#include "record/plan_block.h"
 #include "server/fleet/fleet.h"
 #include "server/queue/misses.h"
 #include "server/routes/problem_list.h"
@@ -19,9 +20,24 @@ static atdb_status check_libs(const atdb_request *request, const char *libs, atd
     return atdb_libs_check(libs, err);
 }
 
+static atdb_status check_key(atdb_request *request, const atdb_key *key, bool check_only,
+                             atdb_error *err)
+{
+    const bool is_block = atdb_is_plan_block(key->message->problem);
+    if (!is_block && !atdb_kind_has(key->kind, ATDB_IS_TUNED))
+        return atdb_fail(err, ATDB_ERR_INVALID,
+                         "only a gemm, a conv or a range can be tuned, and not a record of kind %s",
+                         atdb_name_of(&atdb_kind_names, key->kind));
+    if (check_only && !atdb_kind_is_problem(key->kind))
+        return atdb_fail(err, ATDB_ERR_INVALID,
+                         "'check_only' takes single problems; `atdb audit` checks a range");
+    /* Its graph goes to cuDNN as it is. */
+    return is_block ? atdb_request_require(request, ATDB_MAY_WRITE, err) : ATDB_OK;
+}
+
 /* So that a bad problem is a 400 whether or not there is a GPU. */
-static atdb_status check_problems(const atdb_problem_list *problems, bool check_only,
-                                  atdb_error *err)
+static atdb_status check_problems(atdb_request *request, const atdb_problem_list *problems,
+                                  bool check_only, bool *has_blocks, atdb_error *err)
 {
     const atdb_versions any = {1, 1, 1};
     atdb_arena scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
@@ -30,14 +46,9 @@ static atdb_status check_problems(const atdb_problem_list *problems, bool check_
         atdb_key key;
         atdb_arena_reset(&scratch);
         status = atdb_problem_list_key(problems, i, &scratch, any, &key, err);
-        if (status == ATDB_OK && !atdb_kind_has(key.kind, ATDB_IS_TUNED))
-            status = atdb_fail(
-                err, ATDB_ERR_INVALID,
-                "only a gemm, a conv or a range can be tuned, and not a record of kind %s",
-                atdb_name_of(&atdb_kind_names, key.kind));
-        if (status == ATDB_OK && check_only && key.kind == ATDB_KIND_RANGE)
-            status = atdb_fail(err, ATDB_ERR_INVALID,
-                               "'check_only' takes single problems; `atdb audit` checks a range");
+        if (status == ATDB_OK)
+            status = check_key(request, &key, check_only, err);
+        *has_blocks |= status == ATDB_OK && key.kind == ATDB_KIND_PLAN;
     }
     atdb_arena_free(&scratch);
     return status;
@@ -90,10 +101,11 @@ static atdb_status enqueue(atdb_request *request, const Atdb__Order *order,
     return status;
 }
 
-/* Without a set, an order can still be for another host, or for problems that are all tuned. */
+/* Without a set, an order can still be for another host, unless it `is_local`, or for problems that
+ * are all tuned. */
 static atdb_status place_order(atdb_request *request, const atdb_problem_list *problems,
-                               const atdb_requirements *needs, Atdb__Order *order, Atdb__Job **out,
-                               atdb_error *err)
+                               const atdb_requirements *needs, bool is_local, Atdb__Order *order,
+                               Atdb__Job **out, atdb_error *err)
 {
     atdb_daemon *daemon = request->daemon;
     const atdb_library_set *set = NULL;
@@ -103,7 +115,7 @@ static atdb_status place_order(atdb_request *request, const atdb_problem_list *p
         if (!*needs->gpus || atdb_gpu_list_has(needs->gpus, set->gpus[i]->uuid))
             order->device = set->gpus[i]->device;
     atdb_versions versions = set ? set->versions : needs->versions;
-    const bool for_fleet = chosen == ATDB_ERR_UNAVAILABLE && !order->options->check_only &&
+    const bool for_fleet = chosen == ATDB_ERR_UNAVAILABLE && !is_local &&
                            atdb_fleet_can_tune(daemon->fleet, needs, &versions);
     if (!for_fleet && daemon->fleet && chosen == ATDB_ERR_UNAVAILABLE && !*needs->libs)
         atdb_append(refusal.message, sizeof refusal.message, "; %s",
@@ -148,7 +160,8 @@ atdb_status atdb_tune_submit(atdb_request *request, const Atdb__TuneRequest *bod
     ATDB_TRY(atdb_tune_options_take(body->options, &options, err));
     ATDB_TRY(
         atdb_problem_list_of(&body->problem, body->problems, body->n_problems, &problems, err));
-    ATDB_TRY(check_problems(&problems, options.check_only, err));
+    bool has_blocks = false;
+    ATDB_TRY(check_problems(request, &problems, options.check_only, &has_blocks, err));
     if (body->n_costs && body->n_costs != problems.count)
         return atdb_fail(err, ATDB_ERR_INVALID, "'costs' must have one for each problem, or none");
 
@@ -161,7 +174,8 @@ atdb_status atdb_tune_submit(atdb_request *request, const Atdb__TuneRequest *bod
     order.request_size = body->request_size;
     order.costs = body->costs;
     order.n_costs = body->n_costs;
-    return place_order(request, &problems, &needs, &order, out, err);
+    return place_order(request, &problems, &needs, has_blocks || options.check_only, &order, out,
+                       err);
 }
 
 atdb_status atdb_handle_tune(atdb_request *request, atdb_error *err)

@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { JOB_PROBLEMS = 4096, FIRST_POLL_MS = 10, LONGEST_POLL_MS = 250 };
+enum { JOB_PROBLEMS = 4096, JOB_BLOCKS = 48, FIRST_POLL_MS = 10, LONGEST_POLL_MS = 250 };
 
 /* The daemon has its own working directory. */
 static atdb_status make_absolute(const char *dirs, atdb_path *out, atdb_error *err)
@@ -91,6 +91,12 @@ static atdb_status check_items(const Atdb__Job *job, size_t expected, atdb_error
     return ATDB_OK;
 }
 
+/* So many fit in a request. */
+static size_t problems_per_job(const atdb_group *group)
+{
+    return group->block_count ? JOB_BLOCKS : JOB_PROBLEMS;
+}
+
 static atdb_status submit_one(atdb_cli *cli, Atdb__TuneRequest body, const atdb_group *group,
                               size_t first, Atdb__Job **out, atdb_error *err)
 {
@@ -99,8 +105,9 @@ static atdb_status submit_one(atdb_cli *cli, Atdb__TuneRequest body, const atdb_
     atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
     body.problems = problems;
     body.costs = costs;
-    for (size_t i = first; i < group->list.count && body.n_problems < JOB_PROBLEMS; i++) {
-        problems[body.n_problems++] = atdb_problem_encode(&arena, &group->list.items[i].problem);
+    for (size_t i = first; i < atdb_group_size(group) && body.n_problems < problems_per_job(group);
+         i++) {
+        problems[body.n_problems++] = atdb_group_problem(&arena, group, i);
         if (group->misses)
             costs[body.n_costs++] = group->misses[i]->cost;
     }
@@ -117,7 +124,8 @@ static atdb_status submit_one(atdb_cli *cli, Atdb__TuneRequest body, const atdb_
 atdb_status atdb_jobs_submit(atdb_cli *cli, const atdb_group *group, atdb_jobs *out,
                              atdb_error *err)
 {
-    const atdb_list *list = &group->list;
+    const size_t count = atdb_group_size(group);
+    const size_t per_job = problems_per_job(group);
     const Atdb__MissedProblem *like = group->misses ? *group->misses : NULL;
     Atdb__TuneOptions options = atdb_jobs_options(cli);
     Atdb__TuneRequest request = ATDB__TUNE_REQUEST__INIT;
@@ -132,11 +140,11 @@ atdb_status atdb_jobs_submit(atdb_cli *cli, const atdb_group *group, atdb_jobs *
         request.libs = *request.libs ? request.libs : like->libs;
         request.gpus = *request.gpus ? request.gpus : like->gpus;
     }
-    *out = (atdb_jobs){.problems = list->count};
-    out->jobs = atdb_arena_alloc(&cli->arena, list->count / JOB_PROBLEMS + 1, sizeof(Atdb__Job *));
+    *out = (atdb_jobs){.problems = count};
+    out->jobs = atdb_arena_alloc(&cli->arena, count / per_job + 1, sizeof(Atdb__Job *));
     if (!out->jobs)
         return atdb_fail_nomem(err);
-    for (size_t at = 0; at < list->count; at += JOB_PROBLEMS) {
+    for (size_t at = 0; at < count; at += per_job) {
         atdb_status status = submit_one(cli, request, group, at, &out->jobs[out->count++], err);
         if (status != ATDB_OK && at)
             atdb_error_prefix(err, "the first %zu problems are queued, and the rest are not", at);

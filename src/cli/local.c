@@ -59,8 +59,8 @@ static atdb_status tune_one(atdb_local_worker *l, const atdb_group *group, doubl
     atdb_tuned tuned = {0};
     Atdb__Record *record = NULL;
     const bool again = l->cli->given[ATDB_OPT_AGAIN] && !group->check_only;
-    atdb_status status = atdb_key_make(&l->arena, l->versions,
-                                       &group->list.items[l->finished].problem, &key, &failure);
+    atdb_status status = atdb_key_of_problem(
+        &l->arena, l->versions, atdb_group_problem(&l->arena, group, l->finished), &key, &failure);
     if (status == ATDB_OK) {
         item->hash = atdb_arena_strdup(&l->cli->arena, atdb_hash_format(&key.hash).text);
         ATDB_TRY(atdb_local_worker_find_held(l, &key, &record, err));
@@ -92,16 +92,16 @@ static atdb_status tune_one(atdb_local_worker *l, const atdb_group *group, doubl
 static atdb_status tune_all(atdb_local_worker *l, const atdb_group *group, Atdb__Job *job,
                             atdb_error *err)
 {
-    const atdb_list *list = &group->list;
+    const size_t count = atdb_group_size(group);
     double total_cost = 0;
-    for (size_t i = 0; group->misses && i < list->count; i++)
+    for (size_t i = 0; group->misses && i < count; i++)
         total_cost += (double)group->misses[i]->cost;
     atdb_arena *lasting = &l->cli->arena;
     job->device = (char *)l->supervisor.device;
     job->versions = l->hello->versions;
-    if (!(job->items = atdb_arena_alloc(lasting, list->count, sizeof(Atdb__JobItem *))))
+    if (!(job->items = atdb_arena_alloc(lasting, count, sizeof(Atdb__JobItem *))))
         return atdb_fail_nomem(err);
-    for (; l->finished < list->count; l->finished++) {
+    for (; l->finished < count; l->finished++) {
         Atdb__JobItem *item = atdb_message_new(lasting, &atdb__job_item__descriptor);
         if (!item)
             return atdb_fail_nomem(err);
@@ -115,11 +115,12 @@ static atdb_status tune_all(atdb_local_worker *l, const atdb_group *group, Atdb_
 atdb_status atdb_local_tune(atdb_cli *cli, const atdb_group *group, atdb_jobs *out, atdb_error *err)
 {
     atdb_local_worker l;
-    *out = (atdb_jobs){atdb_arena_alloc(&cli->arena, 1, sizeof(Atdb__Job *)), 1, group->list.count};
+    *out = (atdb_jobs){atdb_arena_alloc(&cli->arena, 1, sizeof(Atdb__Job *)), 1,
+                       atdb_group_size(group)};
     if (!out->jobs || !(*out->jobs = atdb_message_new(&cli->arena, &atdb__job__descriptor)))
         return atdb_fail_nomem(err);
     ATDB_TRY(atdb_local_worker_open(&l, cli, group, err));
-    l.progress = atdb_progress_begin(group->list.count);
+    l.progress = atdb_progress_begin(atdb_group_size(group));
     const atdb_status status = tune_all(&l, group, *out->jobs, err);
     atdb_local_worker_close(&l);
     return status;

@@ -8,7 +8,9 @@
 #include "client/fetch.h"
 #include "ipc/protocol.h"
 #include "problem/gpu_list.h"
+#include "record/plan_block.h"
 #include "record/wrong_defaults.h"
+#include "supervise/block_builders.h"
 
 enum { FIRST_WAIT_MS = 500, LONGEST_WAIT_MS = 30000 };
 
@@ -96,7 +98,9 @@ atdb_status atdb_local_worker_run(atdb_local_worker *l, Atdb__Task task, atdb_tu
     task.n_bans = l->bans.count;
     for (unsigned wait_ms = FIRST_WAIT_MS, tries = 1;; tries++) {
         l->supervisor.gpu = l->hello->gpus[l->gpu]->ordinal;
-        atdb_status status = atdb_supervisor_tune(&l->supervisor, &l->arena, &task, out, err);
+        atdb_status status = (atdb_is_plan_block(task.key->problem) ? atdb_supervisor_build_block
+                                                                    : atdb_supervisor_tune)(
+            &l->supervisor, &l->arena, &task, out, err);
         if (status != ATDB_ERR_BUSY)
             return status;
         atdb_supervisor_rest(&l->supervisor);

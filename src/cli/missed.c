@@ -2,6 +2,7 @@
 
 #include "cli/output/output.h"
 #include "record/miss.h"
+#include "record/plan_block.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -92,23 +93,39 @@ size_t atdb_missed_drop_one_offs(Atdb__MissList *misses)
     return keep_if(misses, recurs);
 }
 
+Atdb__Problem *atdb_group_problem(atdb_arena *arena, const atdb_group *group, size_t index)
+{
+    return group->misses ? group->misses[index]->problem
+                         : atdb_problem_encode(arena, &group->list.items[index].problem);
+}
+
+static bool go_together(const Atdb__MissedProblem *a, const Atdb__MissedProblem *b)
+{
+    return atdb_misses_are_alike(a, b) &&
+           atdb_is_plan_block(a->problem) == atdb_is_plan_block(b->problem);
+}
+
 atdb_status atdb_missed_take_group(atdb_arena *arena, Atdb__MissList *misses, atdb_group *out,
                                    atdb_error *err)
 {
     const Atdb__MissedProblem *first = misses->misses[0];
     size_t alike = 0;
     for (size_t i = 0; i < misses->n_misses; i++)
-        alike += atdb_misses_are_alike(misses->misses[i], first);
+        alike += go_together(misses->misses[i], first);
     if (!(out->misses = atdb_arena_alloc(arena, alike, sizeof(Atdb__MissedProblem *))))
         return atdb_fail_nomem(err);
     size_t left = 0;
     for (size_t i = 0; i < misses->n_misses; i++) {
         atdb_list_item item;
-        if (!atdb_misses_are_alike(misses->misses[i], first)) {
+        if (!go_together(misses->misses[i], first)) {
             misses->misses[left++] = misses->misses[i];
             continue;
         }
-        out->misses[out->list.count] = misses->misses[i];
+        out->misses[atdb_group_size(out)] = misses->misses[i];
+        if (atdb_is_plan_block(first->problem)) {
+            out->block_count++;
+            continue;
+        }
         ATDB_TRY(atdb_missed_item(misses->misses[i], &item, err));
         ATDB_TRY(atdb_list_add(&out->list, &item, err));
     }

@@ -28,6 +28,7 @@ typedef struct atdb_group {
     atdb_list list;
     Atdb__MissedProblem *
         *misses;         /* beside the list's items, and all alike; NULL for a plain list */
+    size_t block_count;  /* a group of plan blocks has only its misses, and an empty list */
     size_t request_size; /* with the other groups of the same command */
     bool check_only;     /* as in TuneOptions */
     /* For `atdb run --tune`. */
@@ -35,8 +36,16 @@ typedef struct atdb_group {
     double haste;     /* above 1, each problem's time is divided by it */
 } atdb_group;
 
+static inline size_t atdb_group_size(const atdb_group *group)
+{
+    return group->list.count + group->block_count;
+}
+
+/* NULL if the arena runs out. */
+Atdb__Problem *atdb_group_problem(atdb_arena *arena, const atdb_group *group, size_t index);
+
 /* Moves the first miss, and all with its device, versions and libraries, from `misses` to a group,
- * whose list is to be freed whatever this returns. */
+ * whose list is to be freed whatever this returns. Blocks of plans make groups of their own. */
 atdb_status atdb_missed_take_group(atdb_arena *arena, Atdb__MissList *misses, atdb_group *out,
                                    atdb_error *err);
 

@@ -15,6 +15,7 @@
 #include "record/effort.h"
 #include "record/miss.h"
 #include "record/phrase.h"
+#include "record/plan_block.h"
 
 /* Verifying, starting the worker and uploading take time beyond the searches' budgets. */
 #define OVERHEAD 1.5
@@ -32,9 +33,9 @@ static Atdb__MissedProblem **find_own(const Atdb__MissReport *own, Atdb__MissedP
 {
     const atdb_versions versions = atdb_versions_decode(miss->versions);
     atdb_problem problem;
-    if (!own->n_misses || atdb_problem_decode(miss->problem, &problem, NULL) != ATDB_OK)
+    if (!own->n_misses)
         return NULL;
-    if (!atdb_range_axes(&problem))
+    if (atdb_problem_decode(miss->problem, &problem, NULL) != ATDB_OK || !atdb_range_axes(&problem))
         return bsearch(&miss, own->misses, own->n_misses, sizeof(Atdb__MissedProblem *),
                        compare_keys);
     for (size_t i = 0; i < own->n_misses; i++)
@@ -81,9 +82,10 @@ static atdb_status list_singly(atdb_cli *cli, const Atdb__MissReport *own, Atdb_
         all[i] = list->misses[i];
     list->misses = all;
     for (size_t i = 0; i < own->n_misses; i++) {
-        own->misses[i]->check_only |= !listed[i];
-        if (!listed[i])
-            all[list->n_misses++] = own->misses[i];
+        if (listed[i] || atdb_is_plan_block(own->misses[i]->problem))
+            continue;
+        own->misses[i]->check_only = true;
+        all[list->n_misses++] = own->misses[i];
     }
     if (is_full && list->n_misses > held)
         atdb_say(

@@ -144,11 +144,9 @@ atdb_status atdb_engine_suggest(atdb_descriptor graph, cudnnBackendHeurMode_t mo
     return status == ATDB_ERR_UNSUPPORTED ? ATDB_OK : status;
 }
 
-/* `parts` gets the engine and then each knob. */
-static atdb_status write_parts(atdb_descriptor graph, const atdb_engine_config *config,
-                               atdb_descriptor *parts, atdb_descriptor into, atdb_error *err)
+static atdb_status write_knobs(atdb_descriptor engine, const atdb_engine_config *config,
+                               atdb_descriptor *knobs, atdb_descriptor into, atdb_error *err)
 {
-    ATDB_TRY(atdb_engine_build(graph, config->index, &parts[0], err));
     for (uint32_t i = 0; i < config->knob_count; i++) {
         int64_t value = config->knobs[i].value;
         const atdb_attribute choice[] = {
@@ -156,23 +154,33 @@ static atdb_status write_parts(atdb_descriptor graph, const atdb_engine_config *
             {CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, CUDNN_TYPE_INT64, 1, &value},
         };
         ATDB_TRY(atdb_descriptor_build(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, choice,
-                                       ATDB_COUNT(choice), &parts[1 + i], err));
+                                       ATDB_COUNT(choice), &knobs[i], err));
     }
     const atdb_attribute attributes[] = {
-        {CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, parts},
+        {CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine},
         {CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_TYPE_BACKEND_DESCRIPTOR, config->knob_count,
-         parts + 1},
+         knobs},
     };
     return atdb_descriptor_fill(into, attributes, ATDB_COUNT(attributes), err);
 }
 
-/* cuDNN copies a descriptor that is set as an attribute, so the parts need not outlive this. */
+/* cuDNN copies a descriptor that is set as an attribute, so the knobs need not outlive this. */
+atdb_status atdb_engine_configure(atdb_descriptor engine, const atdb_engine_config *config,
+                                  atdb_descriptor into, atdb_error *err)
+{
+    atdb_descriptor knobs[ATDB_MAX_KNOBS] = {0};
+    atdb_status status = write_knobs(engine, config, knobs, into, err);
+    atdb_descriptors_destroy(knobs, ATDB_COUNT(knobs));
+    return status;
+}
+
 atdb_status atdb_engine_write(atdb_descriptor graph, const atdb_engine_config *config,
                               atdb_descriptor into, atdb_error *err)
 {
-    atdb_descriptor parts[1 + ATDB_MAX_KNOBS] = {0};
-    atdb_status status = write_parts(graph, config, parts, into, err);
-    atdb_descriptors_destroy(parts, ATDB_COUNT(parts));
+    atdb_descriptor engine = NULL;
+    ATDB_TRY(atdb_engine_build(graph, config->index, &engine, err));
+    atdb_status status = atdb_engine_configure(engine, config, into, err);
+    atdb_descriptors_destroy(&engine, 1);
     return status;
 }
 

@@ -8,11 +8,9 @@
 #include "problem/defaults.h"
 
 /* How many values of each of cuDNN's enums we know. An engine with a later numerical note is never
- * chosen, a later knob is never turned, and a graph with a later type of attribute passes through.
- */
+ * chosen, and a later knob is never turned. */
 #define ATDB_KNOWN_NUMERICAL_NOTES 10
 #define ATDB_KNOWN_KNOBS 46
-#define ATDB_KNOWN_ATTRIBUTE_TYPES 34
 
 /* Engines, by index. Any from 256 up are never in it. */
 typedef struct atdb_engine_set {
@@ -66,6 +64,10 @@ typedef struct atdb_plan {
 /* Sets and finalises `into`, an engine configuration descriptor that the caller has created. */
 atdb_status atdb_engine_write(atdb_descriptor graph, const atdb_engine_config *config,
                               atdb_descriptor into, atdb_error *err);
+
+/* The same, given the engine of the configuration's index. */
+atdb_status atdb_engine_configure(atdb_descriptor engine, const atdb_engine_config *config,
+                                  atdb_descriptor into, atdb_error *err);
 
 /* Can take a second, if the engine compiles a kernel. On failure there is nothing to release. */
 atdb_status atdb_plan_build(cudnnHandle_t handle, atdb_descriptor graph,

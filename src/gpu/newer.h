@@ -8,6 +8,14 @@
 /* CUBLASLT_MATMUL_DESC_A_SCALE_MODE and B's, from cuBLASLt 12.8. */
 enum { ATDB_LT_A_SCALE_MODE = 31, ATDB_LT_B_SCALE_MODE = 32 };
 
+/* CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR and its attributes, from cuDNN 9.8. */
+enum { ATDB_DNN_DEVICEPROP = 38 };
+enum {
+    ATDB_DNN_PLAN_DEVICEPROP = 407,
+    ATDB_DNN_ENGINE_DEVICEPROP = 1307,
+    ATDB_DNN_DEVICEPROP_DEVICE_ID = 2700
+};
+
 // NOLINTBEGIN(readability-*declaration*)
 cublasStatus_t cublasLtMatmulAlgoGetHeuristicForStream(
     cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,

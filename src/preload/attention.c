@@ -14,10 +14,9 @@
 #include "preload/settings.h"
 #include "preload/torch.h"
 #include "problem/cost.h"
+#include "problem/encoded_graph.h"
 
 enum {
-    /* Past this, attention is so much of a step that a slower kernel would show in every one. */
-    LONG_SEQUENCE = 4096,
     /* A job is taken to repeat each shape this many times more often than the run that was seen. */
     HORIZON = 10,
     SHAPE_BITS = 1 << 20
@@ -267,7 +266,7 @@ static bool plans_cost_more(const atdb_attention_use *use, const shape *s, doubl
     const double flops = 4.0 * (double)s->batch * s->attention.heads * (double)s->queries *
                          (double)s->keys * s->attention.head_size;
     const double loss_ns = loss * flops / atdb_flops_per_ns(s->attention.dtype, ATDB_COMPUTE_FP32);
-    return (s->queries <= LONG_SEQUENCE || s->keys <= LONG_SEQUENCE) &&
+    return (s->queries <= ATDB_LONG_SEQUENCE || s->keys <= ATDB_LONG_SEQUENCE) &&
            loss_ns * (double)use->calls * HORIZON < (double)use->plan_ns * (double)use->shapes;
 }
 

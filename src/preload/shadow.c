@@ -4,6 +4,7 @@
 #include "preload/memo.h"
 #include "preload/plans.h"
 #include "preload/shortlist.h"
+#include "problem/encoded_graph.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -126,32 +127,12 @@ void atdb_shadow_release(atdb_shadow *shadow)
     shadows--;
 }
 
-/* 0 for a pointer, whose target we cannot know, and for a type newer than this list. */
-static size_t value_bytes(cudnnBackendAttributeType_t type)
-{
-    switch (type) {
-    case CUDNN_TYPE_BOOLEAN:
-    case CUDNN_TYPE_CHAR:
-        return 1;
-    case CUDNN_TYPE_INT64:
-    case CUDNN_TYPE_DOUBLE:
-        return 8;
-    case CUDNN_TYPE_FRACTION:
-        return sizeof(cudnnFraction_t);
-    case CUDNN_TYPE_BACKEND_DESCRIPTOR:
-        return sizeof(atdb_shadow *);
-    case CUDNN_TYPE_HANDLE:
-    case CUDNN_TYPE_VOID_PTR:
-        return 0;
-    default: /* float, int32_t and enums */
-        return (unsigned)type < ATDB_KNOWN_ATTRIBUTE_TYPES ? 4 : 0;
-    }
-}
-
 /* Children are finalised, so no descriptor can come to hold itself. */
 static bool copy_values(const atdb_attribute *given, atdb_shadow_attribute *out)
 {
-    size_t each = value_bytes(given->type);
+    size_t each = given->type == CUDNN_TYPE_BACKEND_DESCRIPTOR
+                      ? sizeof(atdb_shadow *)
+                      : atdb_graph_value_bytes(given->type);
     if (!each || given->count < 0 || given->count > MAX_VALUES || (given->count && !given->values))
         return false;
     *out = (atdb_shadow_attribute){given->name, given->type, (size_t)given->count,

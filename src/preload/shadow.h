@@ -1,10 +1,5 @@
 /* A copy of every attribute that the job sets on its cuDNN descriptors, since cuDNN cannot be asked
- * for all of them, and the job destroys a graph's parts early.
- *
- * The encoding of a graph, which keys its plans, is in 32-bit little-endian words: the descriptor's
- * type and number of attributes; then, in order of name, each attribute's name, type and count, and
- * its values as they lie in memory or, if they are descriptors, their encodings. Handles are left
- * out. */
+ * for all of them, and the job destroys a graph's parts early. */
 #ifndef ATDB_PRELOAD_SHADOW_H
 #define ATDB_PRELOAD_SHADOW_H
 
@@ -74,7 +69,8 @@ atdb_shadow *atdb_shadow_child(const atdb_shadow *shadow, cudnnBackendAttributeN
  * something else was set on the way that could change the plan. */
 atdb_shadow *atdb_shadow_graph(const atdb_shadow *shadow);
 
-/* The caller's to free; NULL if it is larger than ATDB_IPC_MAX_GRAPH_BYTES. */
+/* See problem/encoded_graph.h. The caller's to free; NULL if it is larger than
+ * ATDB_IPC_MAX_GRAPH_BYTES. */
 void *atdb_shadow_encode(const atdb_shadow *graph, size_t *bytes);
 
 #endif

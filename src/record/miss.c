@@ -1,5 +1,6 @@
 #include "record/miss.h"
 #include "problem/range.h"
+#include "record/plan_block.h"
 
 #include <string.h>
 
@@ -32,4 +33,13 @@ void atdb_miss_add_users(Atdb__MissedProblem *to, const Atdb__MissedProblem *fro
         if (at == to->n_users)
             to->users[to->n_users++] = from->users[i];
     }
+}
+
+size_t atdb_misses_drop_blocks(Atdb__MissedProblem **misses, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!atdb_is_plan_block(misses[i]->problem))
+            misses[kept++] = misses[i];
+    return kept;
 }

@@ -18,4 +18,7 @@ bool atdb_miss_is_covered_by(const Atdb__MissedProblem *miss, const char *device
 /* Adds those that are new, as far as they fit. `to->users` has room for the most. */
 void atdb_miss_add_users(Atdb__MissedProblem *to, const Atdb__MissedProblem *from);
 
+/* Takes out the blocks of plans, keeps the order, and returns how many are left. */
+size_t atdb_misses_drop_blocks(Atdb__MissedProblem **misses, size_t count);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "record/artifact.h"
 #include "record/ban.h"
+#include "record/plan_block.h"
 
 static atdb_status check_plan(const Atdb__PlanKey *plan, atdb_error *err)
 {
@@ -11,7 +12,7 @@ static atdb_status check_plan(const Atdb__PlanKey *plan, atdb_error *err)
     if (!plan->graph.len || !plan->engine || atdb_recipe_decode(&recipe).kind != ATDB_RECIPE_ENGINE)
         return atdb_fail(err, ATDB_ERR_INVALID,
                          "a plan's key needs a graph, and an engine with its knobs in order");
-    return ATDB_OK;
+    return atdb_block_check_key(plan, err);
 }
 
 static atdb_status normalise_ban(atdb_arena *arena, Atdb__Problem *problem, atdb_error *err)

@@ -1,6 +1,7 @@
 #include "record/phrase.h"
 
 #include "record/ban.h"
+#include "record/plan_block.h"
 #include "tensorflow.pb-c.h"
 
 #include <ctype.h>
@@ -136,12 +137,25 @@ static atdb_phrase phrase_attention(const Atdb__AttentionKey *key, const Atdb__A
     return phrase;
 }
 
+static atdb_phrase phrase_block(const Atdb__PlanKey *key)
+{
+    atdb_phrase phrase =
+        atdb_phrase_of("plans of %s at lengths [%" PRIu32 ":%" PRIu32, atdb_phrase_engine(key).text,
+                       atdb_block_least_length(key), atdb_block_most_length(key));
+    if (key->length_step > 1)
+        atdb_append(phrase.text, sizeof phrase.text, ":%" PRIu32, key->length_step);
+    atdb_append(phrase.text, sizeof phrase.text, "]");
+    return phrase;
+}
+
 atdb_phrase atdb_phrase_subject(const Atdb__Problem *problem, const Atdb__Record *record)
 {
     atdb_problem plain;
     Atdb__Record__BodyCase body = record ? record->body_case : ATDB__RECORD__BODY__NOT_SET;
     switch (problem->kind_case) {
     case ATDB__PROBLEM__KIND_PLAN:
+        if (atdb_is_plan_block(problem))
+            return phrase_block(problem->plan);
         return atdb_phrase_of("%s, captured and not verified",
                               atdb_phrase_engine(problem->plan).text);
     case ATDB__PROBLEM__KIND_FOREIGN:

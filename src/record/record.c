@@ -5,6 +5,7 @@
 #include "record/artifact.h"
 #include "record/ban.h"
 #include "record/phrase.h"
+#include "record/plan_block.h"
 #include "record/wrong_defaults.h"
 
 #include <math.h>
@@ -95,7 +96,8 @@ static atdb_status check_body(const Atdb__Record *message, atdb_kind kind, atdb_
     case ATDB__RECORD__BODY_RANGE:
         return check_pieces(message->range, atdb_problem_member_kind(message->key->problem), err);
     case ATDB__RECORD__BODY_PLAN:
-        return check_plan(message->plan, err);
+        return atdb_is_plan_block(message->key->problem) ? atdb_block_check(message->plan, err)
+                                                         : check_plan(message->plan, err);
     case ATDB__RECORD__BODY_ARTIFACT:
         return atdb_artifact_check(message->artifact, err);
     case ATDB__RECORD__BODY_CHUNK:

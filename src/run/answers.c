@@ -1,5 +1,6 @@
 #include "run/answers.h"
 #include "base/clock.h"
+#include "record/plan_block.h"
 #include "record/ranges.h"
 #include "record/wrong_defaults.h"
 
@@ -23,7 +24,9 @@ static int compare(const void *left, const void *right)
 static atdb_asked *add(atdb_answers *answers, const char *device, const char *libs,
                        const atdb_key *key)
 {
-    size_t key_bytes = atdb_kind_has(key->kind, ATDB_HOLDS_CODE) ? 0 : key->bytes.size;
+    const bool may_be_reported =
+        !atdb_kind_has(key->kind, ATDB_HOLDS_CODE) || atdb_is_plan_block(key->message->problem);
+    size_t key_bytes = may_be_reported ? key->bytes.size : 0;
     size_t size = sizeof(atdb_asked) + key_bytes + strlen(device) + strlen(libs) + 2;
     atdb_asked *asked = answers->count < ATDB_IPC_SLOTS ? malloc(size) : NULL;
     if (!asked)
@@ -162,9 +165,14 @@ bool atdb_asked_lacks_result(const atdb_asked *asked)
     return asked->settled && atdb_kind_is_problem(asked->kind) && !asked->record.size;
 }
 
+bool atdb_asked_is_to_be_reported(const atdb_asked *asked)
+{
+    return atdb_asked_lacks_result(asked) || asked->wants_building;
+}
+
 bool atdb_asked_wants_tuning(const atdb_asked *asked)
 {
-    return atdb_asked_lacks_result(asked) && asked->takes_result;
+    return (atdb_asked_lacks_result(asked) && asked->takes_result) || asked->wants_building;
 }
 
 const Atdb__Record *atdb_asked_result(const atdb_asked *asked, atdb_arena *arena)

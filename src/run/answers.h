@@ -16,7 +16,7 @@ typedef struct atdb_asked {
     atdb_hash hash;
     const char *device, *libs;
     atdb_kind kind;
-    atdb_bytes key; /* empty for a plan */
+    atdb_bytes key; /* empty for a single plan */
     uint32_t slot;
 
     atomic_bool takes_result; /* some process would, and does not just keep the library's pick */
@@ -35,6 +35,10 @@ typedef struct atdb_asked {
     atomic_bool replaces_shared; /* see atdb_used_record */
     atomic_bool has_captured;    /* guards the next */
     atdb_bytes captured; /* the record of a plan that the job compiled, or of its attention */
+
+    /* See plan_blocks.c. */
+    _Atomic(const struct atdb_asked *) block; /* of a plan that missed: the block that had it */
+    atomic_bool wants_building;               /* of a block that missed */
 
     /* Written by the uploader alone. */
     uint64_t reported_calls;
@@ -87,8 +91,11 @@ void atdb_answers_note_use(atdb_answers *answers, atdb_asked *asked,
                            const atdb_ipc_request *request);
 atdb_default_calls atdb_answers_calls(atdb_answers *answers, const atdb_asked *asked);
 
-/* Whether it is a problem that has no result, and whether tuning it could also help the job. */
+/* Whether it is a problem that has no result. */
 bool atdb_asked_lacks_result(const atdb_asked *asked);
+
+/* Whether the daemon is to hear of it as a miss, and whether tuning it could also help the job. */
+bool atdb_asked_is_to_be_reported(const atdb_asked *asked);
 bool atdb_asked_wants_tuning(const atdb_asked *asked);
 
 /* The record of a problem or a range, banned or not, in the arena. NULL if there is none. */

@@ -110,12 +110,13 @@ static void add_attention(reckoning *r, const atdb_asked *asked, const Atdb__Att
 static void add_key(reckoning *r, const atdb_asked *asked)
 {
     const atdb_ipc_counters *counters = r->run->counters;
+    const atdb_asked *source = asked->block ? asked->block : asked;
     usage u = {.calls = counters->calls[asked->slot]};
     Atdb__Record *record = NULL;
     Atdb__Key *key = NULL;
     atdb_arena_reset(&r->scratch);
-    if (asked->miss == ATDB_HIT)
-        (void)atdb_message_unpack_trusted(&r->scratch, &atdb__record__descriptor, asked->record,
+    if (source->miss == ATDB_HIT)
+        (void)atdb_message_unpack_trusted(&r->scratch, &atdb__record__descriptor, source->record,
                                           &record, NULL);
     if (record && record->stock_setup_us && counters->setups[asked->slot])
         r->setup_saved_ns += 1e3 * (double)record->stock_setup_us * counters->setups[asked->slot] -

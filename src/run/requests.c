@@ -97,6 +97,17 @@ static atdb_asked *catch_up(atdb_run *run, atdb_arena *arena, const atdb_key *ke
     return answer;
 }
 
+atdb_asked *atdb_run_ask(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
+                         const atdb_ipc_request *request, const atdb_key *key)
+{
+    bool is_new = false;
+    atdb_asked *asked =
+        atdb_answers_claim(&run->answers, request->device.text, request->libs, key, &is_new);
+    if (asked && is_new)
+        settle(run, arena, key, asked);
+    return asked ? catch_up(run, arena, key, asked, launch_ms) : NULL;
+}
+
 void atdb_run_capture(atdb_run *run, atdb_arena *arena, atdb_asked *asked, Atdb__Record message)
 {
     atdb_record record;
@@ -161,11 +172,19 @@ void atdb_run_answer(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
             asked = catch_up(run, arena, &key, asked, launch_ms);
         atdb_answers_note_use(&run->answers, asked, request);
         (void)atdb_asked_reply(asked, arena, reply, plan, NULL);
+        if (key.kind == ATDB_KIND_PLAN &&
+            atdb_run_find_in_blocks(
+                &(atdb_plan_request){run, arena, launch_ms, request, &key, asked}, plan)) {
+            reply->miss = ATDB_HIT;
+            reply->plan_bytes = (uint32_t)plan->size;
+        }
         return;
     }
     if (is_new)
         atdb_answers_settle(&run->answers, asked, ATDB_MISS_NOT_TUNED, (atdb_bytes){0});
     asked = catch_up(run, arena, &key, asked, launch_ms);
+    if (!asked->has_captured)
+        atdb_run_note_compiled(&(atdb_plan_request){run, arena, launch_ms, request, &key, asked});
     capture_plan(run, arena, &key, asked, given_plan, request->compile_ns);
     *reply = (atdb_ipc_reply){.miss = ATDB_HIT, .slot = asked->slot};
 }

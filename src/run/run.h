@@ -61,6 +61,7 @@ typedef struct atdb_run {
     atdb_answers answers;
     atdb_artifacts artifacts;
     _Atomic(struct atdb_range_indexes *) range_indexes; /* the latest first */
+    struct atdb_plan_family *plan_families;             /* plan_blocks.c's */
     atdb_xla_results xla_results;
     atdb_daemon_client daemon;
     struct atdb_uploader *uploader;
@@ -131,6 +132,29 @@ atdb_miss atdb_run_look_up(atdb_run *run, atdb_arena *arena, const char *device,
 void atdb_run_answer(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
                      atdb_ipc_request *request, atdb_bytes graph, atdb_bytes given_plan,
                      atdb_ipc_reply *reply, atdb_bytes *plan);
+
+/* The entry that answers the launch about another key than the request's own, which is fetched if
+ * need be. NULL if there is no room for it. */
+atdb_asked *atdb_run_ask(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
+                         const atdb_ipc_request *request, const atdb_key *key);
+
+/* A request to get or to put a plan, with that plan's key and entry. */
+typedef struct atdb_plan_request {
+    atdb_run *run;
+    atdb_arena *arena;
+    uint64_t launch_ms;
+    const atdb_ipc_request *request;
+    const atdb_key *key;
+    atdb_asked *asked;
+} atdb_plan_request;
+
+/* plan_blocks.c: whether a plan that has no record of its own was built ahead, and if so its JSON,
+ * in the arena. */
+bool atdb_run_find_in_blocks(const atdb_plan_request *plan, atdb_bytes *json);
+
+/* Notes that the job has compiled the plan. If its lengths keep changing, their blocks are missed.
+ */
+void atdb_run_note_compiled(const atdb_plan_request *plan);
 
 /* range_index.c: an atdb_ipc_ranges, which is the same for every process of a launch and lasts as
  * long as the helper. Empty if it could not be fetched or, without `all_results`, has no ranges or

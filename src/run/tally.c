@@ -21,10 +21,15 @@ static void count_one(atdb_run_tally *t, const atdb_asked *asked, uint64_t calls
         t->unreported_checks += !asked->delivered;
         add_folders(&t->libs, asked->libs);
     }
+    if (atdb_asked_wants_tuning(asked)) {
+        t->tunable++;
+        t->unreported += !asked->delivered;
+        add_folders(&t->libs, asked->libs);
+    }
     if (asked->kind == ATDB_KIND_ATTENTION || !asked->takes_result)
         return;
     if (asked->kind == ATDB_KIND_PLAN) {
-        t->restored += asked->miss == ATDB_HIT && !asked->has_captured;
+        t->restored += (asked->miss == ATDB_HIT || asked->block) && !asked->has_captured;
         t->compiled += asked->has_captured;
         t->saved += asked->delivered;
     } else if (asked->miss == ATDB_HIT) {
@@ -35,11 +40,6 @@ static void count_one(atdb_run_tally *t, const atdb_asked *asked, uint64_t calls
         t->misses++;
         t->missed_calls += calls;
         t->by_miss[asked->miss < ATDB_MISS_KINDS ? asked->miss : ATDB_MISS_NOT_TUNED]++;
-    }
-    if (atdb_asked_wants_tuning(asked)) {
-        t->tunable++;
-        t->unreported += !asked->delivered;
-        add_folders(&t->libs, asked->libs);
     }
 }
 

@@ -102,7 +102,7 @@ static atdb_status describe_miss(atdb_uploader *c, const atdb_asked *asked,
     if (!miss || !(miss->calls = atdb_default_calls_encode(&c->arena, &calls)))
         return atdb_fail_nomem(err);
     miss->n_calls = calls.count;
-    miss->check_only = !asked->takes_result;
+    miss->check_only = !atdb_asked_wants_tuning(asked);
     miss->device = (char *)asked->device;
     miss->versions = key->versions;
     miss->problem = key->problem;
@@ -131,11 +131,14 @@ static atdb_status report_batch(atdb_uploader *c, pass *r, atdb_error *err)
     report.run = c->run->name;
     report.running = r->running;
     c->gpus = atdb_answers_gpus(&c->run->answers);
-    for (; r->next < r->end && report.n_misses < BATCH_MISSES; r->next++) {
+    for (size_t bytes = 0;
+         r->next < r->end && report.n_misses < BATCH_MISSES && bytes < BATCH_BYTES; r->next++) {
         atdb_asked *asked = batch[report.n_misses] = c->run->answers.slots[r->next];
-        if (atdb_asked_lacks_result(asked) && (r->full || !asked->delivered) &&
-            (unreported_calls(c, asked) || is_new_one_off(c, asked)))
+        if (atdb_asked_is_to_be_reported(asked) && (r->full || !asked->delivered) &&
+            (unreported_calls(c, asked) || is_new_one_off(c, asked))) {
+            bytes += asked->key.size;
             ATDB_TRY(describe_miss(c, asked, &misses[report.n_misses++], err));
+        }
     }
     if (!report.n_misses && !r->full)
         return ATDB_OK;
@@ -381,7 +384,8 @@ void atdb_run_write_misses(atdb_run *run, int fd)
         report.misses = &miss;
         report.n_misses = 1;
         const atdb_asked *asked = run->answers.slots[slot];
-        if (!atdb_asked_lacks_result(asked) || describe_miss(&c, asked, &miss, NULL) != ATDB_OK)
+        if (!atdb_asked_is_to_be_reported(asked) ||
+            describe_miss(&c, asked, &miss, NULL) != ATDB_OK)
             continue;
         atdb_hash_text hash = atdb_hash_format(&asked->hash);
         miss->hash = hash.text;

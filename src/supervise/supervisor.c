@@ -119,6 +119,8 @@ static const char *record_fault(const run *r, const atdb_record *record)
     const Atdb__Record *message = record->message;
     if (!atdb_record_is_live(message) || message->generation)
         return "is not a new result";
+    if (record->key.kind == ATDB_KIND_PLAN)
+        return NULL;
 
     const bool is_range = record->key.kind == ATDB_KIND_RANGE;
     for (size_t i = 0; i < (is_range ? message->range->n_pieces : 1); i++)

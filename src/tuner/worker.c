@@ -12,13 +12,16 @@
 #include "tuner/defaults.h"
 #include "tuner/range/range.h"
 #include "tuner/range/suspects.h"
+#include "tuner/single_plan.h"
 #include "tuner/tune.h"
 
 #include <limits.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-enum { IDLE_CHECK_MS = 20, CONTEXT_DEADLINE_MS = 120000, DRIVER_BYTES = 96 };
+enum { IDLE_CHECK_MS = 20, CONTEXT_DEADLINE_MS = 120000, PLAN_DEADLINE_MS = 120000 };
+enum { DRIVER_BYTES = 96, LOWEST_PRIORITY = 19 };
 
 typedef struct worker {
     int ordinal;
@@ -204,19 +207,15 @@ static atdb_status check(worker *self, const atdb_problem *problem, const Atdb__
     return ATDB_OK;
 }
 
-static atdb_status do_task(worker *self, const Atdb__Task *task, atdb_arena *arena,
-                           Atdb__Record *record, Atdb__WorkerEvent *event, atdb_error *err)
+/* Fills in the record's body, or else makes the event a Checked. */
+static atdb_status measure(worker *self, const atdb_key *key, const Atdb__Task *task,
+                           atdb_arena *arena, Atdb__Record *record, Atdb__WorkerEvent *event,
+                           atdb_error *err)
 {
-    atdb_key key;
     atdb_problem problem;
     atdb_tuning_output output = {0};
-    self->blames = false;
-    self->share_gpu = task->options && task->options->share_gpu;
-    ATDB_TRY(atdb_key_decode(arena, task->key, &key, err));
-    ATDB_TRY(atdb_problem_decode(key.message->problem, &problem, err));
-    ATDB_TRY(check_versions(&key, err));
+    ATDB_TRY(atdb_problem_decode(key->message->problem, &problem, err));
     if (!self->gpu.stream) {
-        ATDB_TRY(atdb_gpu_read(self->ordinal, &self->gpu.device, err));
         ATDB_TRY(step(self, NULL, CONTEXT_DEADLINE_MS, err));
         ATDB_TRY(atdb_gpu_context_open(&self->gpu, self->ordinal, err));
     }
@@ -224,13 +223,40 @@ static atdb_status do_task(worker *self, const Atdb__Task *task, atdb_arena *are
         ATDB_TRY(check(self, &problem, task, arena, event, err));
     if (event->event_case == ATDB__WORKER_EVENT__EVENT_CHECKED)
         return ATDB_OK;
+
     const atdb_watcher watcher = {step, self};
-    if (key.kind == ATDB_KIND_RANGE) {
-        ATDB_TRY(atdb_tune_range(&self->gpu, &problem, task, watcher, arena, &record->range, err));
-    } else {
-        ATDB_TRY(atdb_tune(&self->gpu, &problem, task, watcher, arena, &output, err));
-        record->result = output.result;
-    }
+    if (key->kind == ATDB_KIND_RANGE)
+        return atdb_tune_range(&self->gpu, &problem, task, watcher, arena, &record->range, err);
+    ATDB_TRY(atdb_tune(&self->gpu, &problem, task, watcher, arena, &output, err));
+    record->result = output.result;
+    event->plans = output.plans;
+    event->n_plans = output.plan_count;
+    return ATDB_OK;
+}
+
+/* Such a worker is one of many that fill the host's cores, and it does nothing else. */
+static atdb_status build_plan(worker *self, const atdb_key *key, atdb_arena *arena,
+                              Atdb__Record *record, atdb_error *err)
+{
+    (void)setpriority(PRIO_PROCESS, 0, LOWEST_PRIORITY);
+    ATDB_TRY(step(self, NULL, PLAN_DEADLINE_MS, err));
+    return atdb_build_single_plan(self->ordinal, key, arena, &record->plan, err);
+}
+
+static atdb_status do_task(worker *self, const Atdb__Task *task, atdb_arena *arena,
+                           Atdb__Record *record, Atdb__WorkerEvent *event, atdb_error *err)
+{
+    atdb_key key;
+    self->blames = false;
+    self->share_gpu = task->options && task->options->share_gpu;
+    ATDB_TRY(atdb_key_decode(arena, task->key, &key, err));
+    ATDB_TRY(check_versions(&key, err));
+    if (!*self->gpu.device.uuid)
+        ATDB_TRY(atdb_gpu_read(self->ordinal, &self->gpu.device, err));
+    ATDB_TRY(key.kind == ATDB_KIND_PLAN ? build_plan(self, &key, arena, record, err)
+                                        : measure(self, &key, task, arena, record, event, err));
+    if (event->event_case == ATDB__WORKER_EVENT__EVENT_CHECKED)
+        return ATDB_OK;
 
     record->body_case = (Atdb__Record__BodyCase)atdb_kind_body(key.kind);
     record->key = key.message;
@@ -238,15 +264,13 @@ static atdb_status do_task(worker *self, const Atdb__Task *task, atdb_arena *are
     record->origin = describe_origin(arena, &self->gpu.device);
     if (arena->exhausted)
         return atdb_fail_nomem(err);
-    for (size_t i = 0; i < output.plan_count; i++) {
-        output.plans[i]->device = record->device;
-        output.plans[i]->key->versions = key.message->versions;
-        output.plans[i]->origin = record->origin;
+    for (size_t i = 0; i < event->n_plans; i++) {
+        event->plans[i]->device = record->device;
+        event->plans[i]->key->versions = key.message->versions;
+        event->plans[i]->origin = record->origin;
     }
     event->event_case = ATDB__WORKER_EVENT__EVENT_RECORD;
     event->record = record;
-    event->plans = output.plans;
-    event->n_plans = output.plan_count;
     return ATDB_OK;
 }
 

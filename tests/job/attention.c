@@ -1,6 +1,7 @@
 /* The verb `attention`: its first two operations, S = Q * K times a scalar, as a cuDNN graph.
  *
  *   heads=2 length=8 width=16   divide=0   alpha=1   uid=0 (the first)   transposed=0 (K's layout)
+ *   keys=length
  *   skip=0   1: passes over the heuristic's first answer
  *
  * Shapes differ in their uids. See also job_finalise().
@@ -32,9 +33,10 @@ static void open_tensors(job_thread *thread, job_tensor tensors[TENSORS])
     int64_t heads = job_number(step, "heads", 2);
     int64_t length = job_number(step, "length", 8);
     int64_t width = job_number(step, "width", 16);
+    int64_t keys = job_number(step, "keys", length);
     tensors[Q] = matrices(heads, length, width, false);
-    tensors[K] = matrices(heads, width, length, job_number(step, "transposed", 0));
-    tensors[S] = tensors[PRODUCT] = matrices(heads, length, length, false);
+    tensors[K] = matrices(heads, width, keys, job_number(step, "transposed", 0));
+    tensors[S] = tensors[PRODUCT] = matrices(heads, length, keys, false);
     tensors[SCALAR] = matrices(1, 1, 1, false);
     tensors[SCALAR].by_value = tensors[PRODUCT].is_virtual = true;
     for (int i = Q; i < TENSORS; i++) {
@@ -113,12 +115,12 @@ static void run(job_thread *thread, const job_tensor tensors[TENSORS])
 
 static void expect(job_tensor t[TENSORS], double factor)
 {
-    int64_t length = t[S].sizes[3];
+    int64_t keys = t[S].sizes[3];
     for (int64_t at = 0; at < t[S].array.count; at++) {
-        int64_t head = at / length / length;
-        const double *row = t[Q].array.values + at / length * t[Q].strides[2];
+        int64_t head = at / keys / t[S].sizes[2];
+        const double *row = t[Q].array.values + at / keys * t[Q].strides[2];
         const double *column =
-            t[K].array.values + head * t[K].strides[1] + at % length * t[K].strides[3];
+            t[K].array.values + head * t[K].strides[1] + at % keys * t[K].strides[3];
         job_expect_scaled(&t[S].array, at, 0);
         for (int64_t i = 0; i < t[Q].sizes[3]; i++)
             job_expect_term(&t[S].array, at, factor * row[i] * column[i * t[K].strides[2]]);

@@ -39,6 +39,13 @@ def test_the_second_job_gets_results_plans_and_artifacts(host, shared):
     assert not any(file.stat().st_mode & 0o222 for file in files)
 
 
+def test_plans_that_are_built_ahead_reach_other_hosts(host, shared):
+    attention = "attention length=2 width=4 keys="
+    host.steps([f"{attention}5121 vary=keys sizes=4"], "--tune", ATDB_SHARED_DIR=shared)
+    summary = host.steps([f"{attention}6000"], "--json", ATDB_SHARED_DIR=shared).summary
+    assert (summary["plans_restored"], summary["plans_compiled"]) == (1, 0)
+
+
 def test_commands_read_and_write_it_too(host, shared):
     def command(*words):
         return host.call(ATDB, *words, ATDB_SHARED_DIR=shared).out

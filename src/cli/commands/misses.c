@@ -4,6 +4,7 @@
 #include "cli/output/output.h"
 #include "cli/output/table.h"
 #include "record/convert.h"
+#include "record/plan_block.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -11,11 +12,12 @@
 #define CLEARING_OPTIONS                                                                           \
     (ATDB_TAKES(CUBLASLT) | ATDB_TAKES(CUDNN) | ATDB_TAKES(KIND) | ATDB_TAKES(OLDER_THAN))
 
-static atdb_status print_line(const Atdb__MissedProblem *miss, const atdb_list_item *item,
-                              double share, atdb_error *err)
+static atdb_status print_line(const Atdb__MissedProblem *miss, double share, atdb_error *err)
 {
+    atdb_list_item item;
+    ATDB_TRY(atdb_missed_item(miss, &item, err));
     atdb_line line =
-        atdb_line_of_problem(item, miss->device, miss->hash, atdb_versions_decode(miss->versions));
+        atdb_line_of_problem(&item, miss->device, miss->hash, atdb_versions_decode(miss->versions));
     atdb_line_number(&line, "count", miss->count);
     if (miss->sizes)
         atdb_line_number(&line, "sizes", miss->sizes);
@@ -37,12 +39,10 @@ static atdb_status print_all(bool json, const Atdb__MissList *misses, atdb_text_
     for (size_t i = 0; i < misses->n_misses; i++) {
         const Atdb__MissedProblem *miss = misses->misses[i];
         double share = total > 0 ? (double)miss->cost / total : 0;
-        atdb_list_item item;
-        ATDB_TRY(atdb_missed_item(miss, &item, err));
-        if (json)
-            ATDB_TRY(print_line(miss, &item, share, err));
-        else
-            ATDB_TABLE_ROW(table, atdb_phrase_problem(&item.problem).text,
+        if (json && !atdb_is_plan_block(miss->problem)) /* a problem list has no blocks */
+            ATDB_TRY(print_line(miss, share, err));
+        else if (!json)
+            ATDB_TABLE_ROW(table, atdb_phrase_subject(miss->problem, NULL).text,
                            atdb_phrase_of("%" PRIu64, miss->count).text,
                            atdb_phrase_of("%.1f%%", 100 * share).text, miss->device,
                            atdb_phrase_versions(atdb_versions_decode(miss->versions)).text,

@@ -121,7 +121,7 @@ static void begin_misses(atdb_cli *cli, work *w, outcome *o)
     } else if (local ? why.status == ATDB_MISS : why.status == ATDB_ERR_UNAVAILABLE) {
         o->any_newly_left |= local || !*w->group.misses[0]->refusal;
         atdb_say(stderr, "atdb: left %s: %s.%s `atdb misses --clear` forgets them",
-                 atdb_phrase_count(w->group.list.count, "problem").text, why.message,
+                 atdb_phrase_count(atdb_group_size(&w->group), "problem").text, why.message,
                  local ? "" : " `atdb tune --local --misses` tunes them beside the job, and");
     } else {
         note_failure(o, &why);

@@ -1,6 +1,7 @@
 #include "cli/output/records.h"
 
 #include "protobuf/json.h"
+#include "record/plan_block.h"
 
 #include <string.h>
 
@@ -15,6 +16,8 @@ atdb_line atdb_line_of_subject(const char *device, const char *hash, const Atdb_
     atdb_line_versions(&line, atdb_versions_decode(versions));
     if (problem->kind_case == ATDB__PROBLEM__KIND_PLAN) {
         atdb_line_text(&line, "recipe", atdb_phrase_engine(problem->plan).text);
+        if (atdb_is_plan_block(problem))
+            atdb_line_text(&line, "block", atdb_phrase_subject(problem, NULL).text);
     } else if (problem->kind_case == ATDB__PROBLEM__KIND_FOREIGN) {
         atdb_line_text(&line, "format", problem->foreign->format);
         atdb_line_text(&line, "scope", problem->foreign->scope);
@@ -56,7 +59,10 @@ atdb_line atdb_line_of_record(const Atdb__ListedRecord *listed)
     else if (record->body_case == ATDB__RECORD__BODY_ATTENTION)
         atdb_line_text(&line, "attention", atdb_phrase_subject(record->key->problem, record).text);
     else if (record->body_case == ATDB__RECORD__BODY_PLAN)
-        atdb_line_number(&line, "bytes", record->plan->json.len);
+        atdb_line_number(&line, "bytes",
+                         atdb_is_plan_block(record->key->problem)
+                             ? protobuf_c_message_get_packed_size(&record->plan->base)
+                             : record->plan->json.len);
     else if (record->body_case == ATDB__RECORD__BODY_ARTIFACT)
         atdb_line_number(&line, "bytes", record->artifact->bytes);
     else if (record->body_case == ATDB__RECORD__BODY_FOREIGN)

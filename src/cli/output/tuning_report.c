@@ -1,6 +1,7 @@
 #include "cli/output/tuning_report.h"
 
 #include "cli/output/output.h"
+#include "cli/output/records.h"
 #include "cli/output/table.h"
 #include "record/convert.h"
 
@@ -8,23 +9,28 @@
 
 typedef struct tally {
     atdb_text_table table;
-    size_t failed, compared;
+    size_t failed, compared, blocks_built;
     double log_speedups;
 } tally;
 
-static const char *outcome_of(const Atdb__JobItem *result)
+static const char *outcome_of(const atdb_group *group, const Atdb__JobItem *result)
 {
     if (result->state == ATDB__JOB_STATE__FAILED)
         return "failed";
+    if (group->block_count)
+        return "built";
     return result->time_ns ? "tuned" : "unsupported";
 }
 
-static atdb_status print_line(const Atdb__Job *job, const atdb_list_item *item,
+static atdb_status print_line(const Atdb__Job *job, const atdb_group *group, size_t index,
                               const Atdb__JobItem *result, atdb_error *err)
 {
-    atdb_line line =
-        atdb_line_of_problem(item, job->device, result->hash, atdb_versions_decode(job->versions));
-    atdb_line_text(&line, "outcome", outcome_of(result));
+    atdb_line line = group->block_count
+                         ? atdb_line_of_subject(job->device, result->hash,
+                                                group->misses[index]->problem, job->versions)
+                         : atdb_line_of_problem(&group->list.items[index], job->device,
+                                                result->hash, atdb_versions_decode(job->versions));
+    atdb_line_text(&line, "outcome", outcome_of(group, result));
     atdb_line_set(&line, "already_tuned", json_boolean(result->already_tuned));
     if (result->default_is_wrong)
         atdb_line_set(&line, "wrong_default", json_true());
@@ -61,6 +67,9 @@ static void add_row(tally *t, const atdb_list_item *item, const Atdb__JobItem *r
 static atdb_status print_table(tally *t, const Atdb__Job *job, atdb_error *err)
 {
     ATDB_TRY(atdb_text_table_flush(&t->table, err));
+    if (t->blocks_built)
+        atdb_say(stdout, "Built %s of cuDNN's plans ahead, for other lengths.",
+                 atdb_phrase_count(t->blocks_built, "block").text);
     if (t->compared)
         atdb_say(stdout, "Speed-up, geometric mean of %s: %.3fx on %s with %s.",
                  atdb_phrase_count(t->compared, "problem").text,
@@ -72,25 +81,27 @@ static atdb_status print_table(tally *t, const Atdb__Job *job, atdb_error *err)
 atdb_status atdb_tuning_report(bool json, const atdb_group *group, const atdb_jobs *jobs,
                                atdb_error *err)
 {
-    const atdb_list *list = &group->list;
     tally t = {.table.headings = {"NAME", "PROBLEM", ">DEFAULT", ">BEST", ">SPEED-UP", "REMARK"}};
-    const atdb_list_item *item = list->items;
+    size_t index = 0;
     const char *first_error = "";
     for (size_t j = 0; j < jobs->count; j++) {
-        for (size_t i = 0; i < jobs->jobs[j]->n_items; i++, item++) {
+        for (size_t i = 0; i < jobs->jobs[j]->n_items; i++, index++) {
             const Atdb__JobItem *result = jobs->jobs[j]->items[i];
-            const bool failed_before = group->misses && *group->misses[item - list->items]->failure;
+            const bool failed_before = group->misses && *group->misses[index]->failure;
             if (result->state == ATDB__JOB_STATE__FAILED && !failed_before && !t.failed++)
                 first_error = result->error;
             if (json)
-                ATDB_TRY(print_line(jobs->jobs[j], item, result, err));
+                ATDB_TRY(print_line(jobs->jobs[j], group, index, result, err));
+            else if (group->block_count)
+                t.blocks_built += result->state == ATDB__JOB_STATE__DONE;
             else
-                add_row(&t, item, result);
+                add_row(&t, &group->list.items[index], result);
         }
     }
     ATDB_TRY(print_table(&t, jobs->jobs[0], err));
     if (t.failed)
         return atdb_fail(err, ATDB_ERR_VENDOR, "%zu of %s could not be tuned; the first: %s",
-                         t.failed, atdb_phrase_count(list->count, "problem").text, first_error);
+                         t.failed, atdb_phrase_count(atdb_group_size(group), "problem").text,
+                         first_error);
     return ATDB_OK;
 }

@@ -2,8 +2,8 @@
 
 #include "gpu/conv.h"
 #include "record/key.h"
+#include "tuner/plan_message.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static ProtobufCBinaryData keep_text(atdb_arena *arena, const char *text)
@@ -12,7 +12,7 @@ static ProtobufCBinaryData keep_text(atdb_arena *arena, const char *text)
 }
 
 static Atdb__Record *make_record(atdb_arena *arena, const atdb_conv *conv, const atdb_plan *built,
-                                 const char *json)
+                                 Atdb__Plan *plan)
 {
     atdb_recipe recipe = atdb_recipe_of_engine(&built->read_back); /* as a job will read it */
     Atdb__Recipe *encoded = atdb_recipe_encode(arena, &recipe);
@@ -20,18 +20,13 @@ static Atdb__Record *make_record(atdb_arena *arena, const atdb_conv *conv, const
     Atdb__Key *key = atdb_message_new(arena, &atdb__key__descriptor);
     Atdb__Problem *problem = atdb_message_new(arena, &atdb__problem__descriptor);
     Atdb__PlanKey *plan_key = atdb_message_new(arena, &atdb__plan_key__descriptor);
-    Atdb__Plan *plan = atdb_message_new(arena, &atdb__plan__descriptor);
-    uint8_t *digest = atdb_arena_alloc(arena, SHA256_DIGEST_SIZE, 1);
-    if (!encoded || !record || !key || !problem || !plan_key || !plan || !digest)
+    if (!encoded || !record || !key || !problem || !plan_key)
         return NULL;
     plan_key->graph = keep_text(arena, atdb_conv_print_of(conv).text);
     plan_key->engine = encoded->engine;
     problem->kind_case = ATDB__PROBLEM__KIND_PLAN;
     problem->plan = plan_key;
     key->problem = problem;
-    atdb_sha256(atdb_bytes_of(json), digest);
-    plan->json = keep_text(arena, json);
-    plan->sha256 = (ProtobufCBinaryData){SHA256_DIGEST_SIZE, digest};
     record->key = key;
     record->body_case = ATDB__RECORD__BODY_PLAN;
     record->plan = plan;
@@ -42,12 +37,9 @@ Atdb__Record *atdb_plan_record(const atdb_problem *problem, const atdb_trial *tr
                                atdb_arena *arena)
 {
     const atdb_plan *built = trial->prepared;
-    char *json = NULL;
-    size_t size = 0;
+    Atdb__Plan *plan = NULL;
     if (!(built->item.notes & ATDB_NOTE_RUNTIME_COMPILED) ||
-        atdb_plan_save(built->plan, &json, &size, NULL) != ATDB_OK)
+        atdb_plan_to_message(built->plan, arena, &plan, NULL) != ATDB_OK)
         return NULL;
-    Atdb__Record *record = make_record(arena, &problem->conv, built, json);
-    free(json);
-    return record;
+    return make_record(arena, &problem->conv, built, plan);
 }

@@ -189,6 +189,10 @@ static cudnnStatus_t check_pack(const dnn_descriptor *pack)
 static cudnnStatus_t finalise(dnn_descriptor *descriptor)
 {
     dnn_conv conv;
+    if ((int)descriptor->type == ATDB_DNN_DEVICEPROP)
+        return require(dnn_number(descriptor,
+                                  (cudnnBackendAttributeName_t)ATDB_DNN_DEVICEPROP_DEVICE_ID,
+                                  CUDNN_TYPE_INT32) >= 0);
     switch (descriptor->type) {
     case CUDNN_BACKEND_TENSOR_DESCRIPTOR:
         return dnn_tensor_read(descriptor, &conv.tensors[0]);

@@ -105,8 +105,6 @@ static void put_children(dnn_descriptor *descriptor, cudnnBackendAttributeName_t
 cudnnStatus_t dnn_finalise_graph(dnn_descriptor *graph)
 {
     dnn_conv conv;
-    if (dnn_number(graph, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE) <= 0)
-        return dnn_fail(CUDNN_STATUS_BAD_PARAM, "the graph has no handle");
     DNN_TRY(read_graph(graph, &conv));
     put_number(graph, CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, conv.fused ? ENGINES : FUSING);
     return CUDNN_STATUS_SUCCESS;
@@ -155,6 +153,11 @@ cudnnStatus_t dnn_finalise_engine(dnn_descriptor *engine)
     dnn_conv conv;
     int64_t index = 0;
     DNN_TRY(read_engine(engine, &conv, &index));
+    if (!dnn_child(engine, (cudnnBackendAttributeName_t)ATDB_DNN_ENGINE_DEVICEPROP) &&
+        dnn_number(dnn_child(engine, CUDNN_ATTR_ENGINE_OPERATION_GRAPH),
+                   CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE) <= 0)
+        return dnn_fail(CUDNN_STATUS_BAD_PARAM,
+                        "there is neither a handle nor a device's properties");
     describe_engine(engine, index);
     return CUDNN_STATUS_SUCCESS;
 }
