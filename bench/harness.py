@@ -24,6 +24,7 @@ CACHE_VARIABLES = (
     "TORCHINDUCTOR_CACHE_DIR",
     "XDG_CACHE_HOME",
 )
+TUNING_S = 180
 
 Reports = dict[str, dict[str, Any]]  # of one turn, by side
 
@@ -77,17 +78,25 @@ class Bench:
         self.stack.callback(self.command, store, "stop")
         return store
 
-    def command(self, store: dict[str, str], *words: str) -> str:
+    def command(self, store: dict[str, str], *words: str, limit_s: float | None = None) -> str:
         done = subprocess.run(
-            [self.atdb, *words], env={**os.environ, **store}, capture_output=True, text=True
+            [self.atdb, *words],
+            env={**os.environ, **store},
+            capture_output=True,
+            text=True,
+            timeout=limit_s,
         )
         if done.returncode:
             print(done.stderr[-2000:], file=sys.stderr)
         return done.stdout
 
     def tune(self, store: dict[str, str]) -> float:
+        """What is not done within TUNING_S stays untuned."""
         began = time.monotonic()
-        self.command(store, "tune", "--misses")
+        try:
+            self.command(store, "tune", "--misses", limit_s=TUNING_S)
+        except subprocess.TimeoutExpired:
+            self.command(store, "cancel", "--all")
         return time.monotonic() - began
 
     def start(

@@ -25,7 +25,7 @@ const REASONS = {
 };
 
 const WITHOUT_CANDIDATES = {
-  plan: "A plan that a job compiled. It was captured, not timed or verified.",
+  plan: "A plan, or a block of plans, as cuDNN compiled it. It is not timed or verified.",
   artifact: "An entry of a compile cache. It goes only to jobs that trust its writer.",
   attention: "What a job saw of its attention. Later jobs choose a backend by it.",
   foreign: "A framework’s own entry, kept as it came.",

@@ -109,7 +109,7 @@ static void test_banned_engine_is_not_built(void **state)
 {
     RUN_JOB(STEPS(RECORDED));
     ATDB(0, "deny", "engine=8", "--whole");
-    assert_contains(ATDB(1, "tune", "--misses").err, "their engine is banned");
+    assert_contains(ATDB(0, "tune", "--misses").err, "their engine is banned");
 }
 
 static void test_plan_that_cudnn_refuses_is_compiled(void **state)
@@ -161,7 +161,8 @@ static void test_only_those_who_may_store_plans_may_have_them_built(void **state
     RUN_JOB(STEPS(RECORDED), FLAGS("--server", daemon->url));
     assert_contains(ATDB(0, "misses").out, "no misses");
     RUN_JOB(STEPS(RECORDED));
-    assert_contains(ATDB(1, "tune", "--misses", "--server", daemon->url).err, "token");
+    assert_contains(ATDB(0, "tune", "--misses", "--server", daemon->url).err,
+                    "left 1 block of plans");
     assert_contains(ATDB(0, "misses", "--clear").out, "Forgot 1 miss");
 }
 

@@ -118,6 +118,9 @@ static void begin_misses(atdb_cli *cli, work *w, outcome *o)
     why.status = begin(cli, w, &why);
     if (why.status == ATDB_OK) {
         o->any_taken = true;
+    } else if (w->group.block_count && why.status == ATDB_ERR_DENIED) {
+        atdb_say(stderr, "atdb: left %s of plans: %s",
+                 atdb_phrase_count(w->group.block_count, "block").text, why.message);
     } else if (local ? why.status == ATDB_MISS : why.status == ATDB_ERR_UNAVAILABLE) {
         o->any_newly_left |= local || !*w->group.misses[0]->refusal;
         atdb_say(stderr, "atdb: left %s: %s.%s `atdb misses --clear` forgets them",

@@ -99,7 +99,10 @@ atdb_status atdb_tuning_report(bool json, const atdb_group *group, const atdb_jo
         }
     }
     ATDB_TRY(print_table(&t, jobs->jobs[0], err));
-    if (t.failed)
+    if (t.failed && group->block_count) /* jobs still compile those plans, as they do stock */
+        atdb_say(stderr, "atdb: %s of plans could not be built; the first: %s",
+                 atdb_phrase_count(t.failed, "block").text, first_error);
+    else if (t.failed)
         return atdb_fail(err, ATDB_ERR_VENDOR, "%zu of %s could not be tuned; the first: %s",
                          t.failed, atdb_phrase_count(atdb_group_size(group), "problem").text,
                          first_error);
