@@ -128,6 +128,23 @@ def test_triton_compiles_and_times_once(job):
     assert second == {**first, "compiled": 0, "timed": 0}
 
 
+def test_compiling_while_autotuning_counts_once(job, idle_gpu):
+    job("triton_job.py", "compile-each", LD_LIBRARY_PATH=idle_gpu)
+    records = map(json.loads, atdb(job.daemon, "export", "--format", "json", "-").splitlines())
+    claims = {
+        (
+            each["key"]["problem"]["artifact"]["name"].partition("/")[0],
+            "buildMs" in each["artifact"],
+        )
+        for each in records
+        if "artifact" in each
+    }
+    assert {claim for claim in claims if "fill" in claim[0]} == {
+        ("fill.json", False),
+        ("fill.autotune", True),
+    }
+
+
 def test_tritons_ranks_compile_once_and_all_time(job):
     three = 'for rank in 1 2 3; do TRITON_CACHE_DIR=$HOME/$rank "$@" & done; wait'
     lines = job("triton_job.py", before=("sh", "-c", three, "sh")).out

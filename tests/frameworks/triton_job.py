@@ -29,6 +29,8 @@ def listen(*, cache_hit, **_):
 
 
 def time_config(call, quantiles):
+    if "compile-each" in sys.argv:
+        call()
     report["timed"] += 1
     return [abs(report["timed"] - 2)] * 3
 

@@ -17,7 +17,7 @@ import threading
 import time
 import weakref
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,23 @@ class Leases(threading.local):
 
 
 LEASES = Leases()
+
+
+class Autotuning(threading.local):
+    """Kernels that are compiled during autotuning count in its time, and so claim none themselves."""
+
+    is_under_way = False
+
+    @contextlib.contextmanager
+    def under_way(self) -> Iterator[None]:
+        before, self.is_under_way = self.is_under_way, True
+        try:
+            yield
+        finally:
+            self.is_under_way = before
+
+
+AUTOTUNING = Autotuning()
 
 
 def knobs() -> Any:
@@ -127,7 +144,8 @@ def manager_for(local: Any) -> Any:
         def share(self, filename: str, paths: Mapping[str, str], build_s: float) -> None:
             with CACHE.guarded(OSError, KeyError, ValueError):
                 if is_fit_to_share(filename, paths):
-                    CACHE.put(self.name_of(filename), Sort.KERNEL, pack(paths), build_s)
+                    own_s = 0 if AUTOTUNING.is_under_way else build_s
+                    CACHE.put(self.name_of(filename), Sort.KERNEL, pack(paths), own_s)
             self.release()
 
         def get_group(self, filename: str) -> Any:
@@ -225,7 +243,8 @@ def time_or_restore(
         return True
 
     began = time.monotonic()
-    benchmark()
+    with AUTOTUNING.under_way():
+        benchmark()
     if name:
         with CACHE.guarded(TypeError):  # a job's own timer may give anything
             measured = json.dumps([autotuner.configs_timings[config] for config in configs])
