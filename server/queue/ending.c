@@ -60,6 +60,8 @@ static atdb_status end_task(atdb_queue *queue, ending e, atdb_error *err)
     pthread_mutex_lock(&queue->state);
     for (atdb_item *item = e.task->items; item; item = item->next_peer)
         atdb_item_end(item, &e.outcome);
+    if (atdb_task_is_block(e.task)) /* another GPU may be waiting to build the next */
+        pthread_cond_broadcast(&queue->changed);
     atdb_task_list_remove(&queue->task_list, e.task);
     pthread_mutex_unlock(&queue->state);
     return status == ATDB_OK ? ATDB_OK : atdb_fail(err, status, "%s", failure.message);

@@ -8,6 +8,7 @@
 #include "record/wrong_defaults.h"
 #include "server/limits.h"
 #include "store/state.h"
+#include "supervise/block_builders.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -57,10 +58,10 @@ uint64_t atdb_tuning_ms(atdb_workload_size size, const Atdb__TuneOptions *option
         CHECKING_MS = 20,
         SETTING_UP_MS = 200, /* buffers and the reference */
         SAMPLING_MS = 800,   /* a piece's other sizes */
-        PLAN_BLOCK_MS = 8000 /* with 16 cores */
+        PLAN_MS = 100        /* on one of many busy cores */
     };
     if (size.record_kind == ATDB_KIND_PLAN)
-        return PLAN_BLOCK_MS;
+        return (uint64_t)ATDB_BLOCK_PLANS * PLAN_MS / atdb_block_builder_count();
     if (options->check_only)
         return CHECKING_MS;
     return size.searches * (atdb_search_budget_ms(size.record_kind, size.member_kind, options) +

@@ -160,9 +160,8 @@ static int compare_turns(const void *left, const void *right)
     const atdb_task *b = *(atdb_task *const *)right;
     if (a->is_check != b->is_check)
         return a->is_check ? -1 : 1;
-    if (a->size.record_kind != b->size.record_kind &&
-        (a->size.record_kind == ATDB_KIND_PLAN || b->size.record_kind == ATDB_KIND_PLAN))
-        return a->size.record_kind == ATDB_KIND_PLAN ? 1 : -1;
+    if (atdb_task_is_block(a) != atdb_task_is_block(b))
+        return atdb_task_is_block(a) ? 1 : -1;
     if (a->size_ms != b->size_ms)
         return a->size_ms < b->size_ms ? -1 : 1;
     if (a->cost != b->cost)
@@ -303,6 +302,15 @@ static uint64_t ready_at_ms(const atdb_task_list *task_list, const atdb_task *ta
                                                                    : ready_ms;
 }
 
+static bool is_building_block(const atdb_task_list *task_list)
+{
+    for (const atdb_task *task = TAILQ_FIRST(&task_list->tasks); task;
+         task = TAILQ_NEXT(task, link))
+        if (task->running && atdb_task_is_block(task))
+            return true;
+    return false;
+}
+
 atdb_task *atdb_task_list_take(atdb_task_list *task_list, uint32_t gpu, uint64_t *retry_ms)
 {
     uint64_t now_ms = atdb_monotonic_ms();
@@ -312,6 +320,8 @@ atdb_task *atdb_task_list_take(atdb_task_list *task_list, uint32_t gpu, uint64_t
          task = TAILQ_NEXT(task, link)) {
         if (task->running || !(task->gpus >> gpu & 1))
             continue;
+        if (atdb_task_is_block(task) && is_building_block(task_list))
+            break; /* that has all the cores, and only blocks are left */
         uint64_t ready_ms = ready_at_ms(task_list, task, gpu);
         if (ready_ms > now_ms)
             *retry_ms = ready_ms < *retry_ms ? ready_ms : *retry_ms;

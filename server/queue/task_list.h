@@ -50,11 +50,16 @@ typedef struct atdb_task {
     TAILQ_ENTRY(atdb_task) link;
 } atdb_task;
 
+static inline bool atdb_task_is_block(const atdb_task *task)
+{
+    return task->size.record_kind == ATDB_KIND_PLAN;
+}
+
 /* Whether other hosts of a fleet are never asked to do it. A check is too short to be worth a
  * lease, and plans may not travel. */
 static inline bool atdb_task_is_local(const atdb_task *task)
 {
-    return task->is_check || task->size.record_kind == ATDB_KIND_PLAN;
+    return task->is_check || atdb_task_is_block(task);
 }
 
 typedef struct atdb_task_list {

@@ -58,14 +58,45 @@ atdb_status atdb_block_check_key(const Atdb__PlanKey *key, atdb_error *err)
     return ATDB_OK;
 }
 
-/* Each plan's own checksum is tested when it is extracted. */
+static void digest_of(const Atdb__Plan *block, uint8_t out[SHA256_DIGEST_SIZE])
+{
+    struct sha256_ctx context;
+    sha256_init(&context);
+    for (size_t i = 0; i < block->n_bases; i++)
+        sha256_update(&context, block->bases[i].len, block->bases[i].data);
+    for (size_t i = 0; i < block->n_entries; i++) {
+        const Atdb__BlockEntry *entry = block->entries[i];
+        sha256_update(&context, entry->hash.len, entry->hash.data);
+        sha256_update(&context, sizeof entry->base_index, (const uint8_t *)&entry->base_index);
+        sha256_update(&context, entry->zstd.len, entry->zstd.data);
+    }
+    sha256_digest(&context, SHA256_DIGEST_SIZE, out);
+}
+
+atdb_status atdb_block_finish(atdb_arena *arena, Atdb__Plan *block, atdb_error *err)
+{
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    digest_of(block, digest);
+    block->sha256 = copy_of(arena, digest, sizeof digest);
+    return block->sha256.data ? ATDB_OK : atdb_fail_nomem(err);
+}
+
 atdb_status atdb_block_check(const Atdb__Plan *block, atdb_error *err)
 {
     bool is_whole = block->n_entries && block->n_entries <= ATDB_BLOCK_PLANS;
+    for (size_t i = 0; is_whole && i < block->n_bases; i++)
+        is_whole = block->bases[i].len;
     for (size_t i = 0; is_whole && i < block->n_entries; i++)
         is_whole = block->entries[i]->hash.len == sizeof(atdb_hash) &&
-                   block->entries[i]->base_index < block->n_bases;
-    return is_whole ? ATDB_OK : atdb_fail(err, ATDB_ERR_DAMAGED, "the block of plans is not whole");
+                   block->entries[i]->zstd.len && block->entries[i]->base_index < block->n_bases;
+    if (!is_whole)
+        return atdb_fail(err, ATDB_ERR_DAMAGED, "the block of plans is not whole");
+
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    digest_of(block, digest);
+    if (atdb_bytes_compare(bytes_of(block->sha256), (atdb_bytes){digest, sizeof digest}) != 0)
+        return atdb_fail(err, ATDB_ERR_DAMAGED, "the block of plans does not match its checksum");
+    return ATDB_OK;
 }
 
 uint32_t atdb_block_length_of(const atdb_key *plan)

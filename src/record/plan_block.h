@@ -44,6 +44,9 @@ atdb_status atdb_block_member_key(atdb_arena *arena, const atdb_key *block, uint
 atdb_status atdb_block_add(atdb_arena *arena, Atdb__Plan *block, const atdb_hash *hash,
                            atdb_bytes json, atdb_error *err);
 
+/* Gives it its checksum, after the last plan. */
+atdb_status atdb_block_finish(atdb_arena *arena, Atdb__Plan *block, atdb_error *err);
+
 /* The JSON of the plan whose key has that hash, in the arena. ATDB_MISS if the block lacks it. */
 atdb_status atdb_block_extract(atdb_arena *arena, const Atdb__Plan *block, const atdb_hash *hash,
                                atdb_bytes *out, atdb_error *err);

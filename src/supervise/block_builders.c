@@ -86,25 +86,25 @@ static void *run_builder(void *context)
     return NULL;
 }
 
+size_t atdb_block_builder_count(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) > MOST_BUILDERS)
+        return MOST_BUILDERS;
+    return (size_t)CPU_COUNT(&allowed);
+}
+
 /* The calling thread is one of the builders. */
 static void run_builders(work *w)
 {
-    static pthread_mutex_t the_cores = PTHREAD_MUTEX_INITIALIZER;
-    pthread_t others[MOST_BUILDERS - 1];
+    const size_t wanted = atdb_block_builder_count() - 1;
+    pthread_t others[MOST_BUILDERS];
     size_t started = 0;
-    cpu_set_t allowed;
-    const size_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                             ? (size_t)CPU_COUNT(&allowed)
-                             : MOST_BUILDERS;
-
-    pthread_mutex_lock(&the_cores);
-    while (started + 1 < cores && started < ATDB_COUNT(others) &&
-           pthread_create(&others[started], NULL, run_builder, w) == 0)
+    while (started < wanted && pthread_create(&others[started], NULL, run_builder, w) == 0)
         started++;
     run_builder(w);
     while (started)
         pthread_join(others[--started], NULL);
-    pthread_mutex_unlock(&the_cores);
 }
 
 /* The block would be withheld from jobs, so it would stay a miss and be built over and over. */
@@ -143,6 +143,7 @@ atdb_status atdb_supervisor_build_block(atdb_supervisor *supervisor, atdb_arena 
     run_builders(&w);
     if (w.failure.status != ATDB_OK)
         return atdb_fail(err, w.failure.status, "%s", w.failure.message);
+    ATDB_TRY(atdb_block_finish(arena, w.block, err));
     ATDB_TRY(atdb_origin_set(arena, record, err));
     return atdb_record_seal(arena, record, &out->record, err);
 }

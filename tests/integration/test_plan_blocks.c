@@ -109,7 +109,8 @@ static void test_banned_engine_is_not_built(void **state)
 {
     RUN_JOB(STEPS(RECORDED));
     ATDB(0, "deny", "engine=8", "--whole");
-    assert_contains(ATDB(0, "tune", "--misses").err, "their engine is banned");
+    for (int tries = 0; tries < 2; tries++)
+        assert_contains(ATDB(0, "tune", "--misses").err, "their engine is banned");
 }
 
 static void test_plan_that_cudnn_refuses_is_compiled(void **state)
@@ -155,6 +156,17 @@ static void test_idle_daemon_builds_once_the_gpu_is_free(void **state)
     assert_all_restored(&ran);
 }
 
+static void test_blocks_leave_a_second_gpu_free(void **state)
+{
+    test_daemon_stop(*state);
+    test_standin_start(*state, TEST_LIST("AUTOTUNED_TUNE_MISSES=off", "STANDIN_GPUS=2",
+                                         "STANDIN_COMPILES_SLOWLY=1"));
+    RUN_JOB(STEPS(RECORDED, KEYS(7000)));
+    ATDB(0, "tune", "--misses", "--no-wait");
+    ATDB(0, "tune", "--m", "8", "--n", "8", "--k", "8", "--dtype", "bf16", "--budget", "100ms");
+    assert_null(strstr(test_daemon_log(*state), "tuned plans of"));
+}
+
 static void test_only_those_who_may_store_plans_may_have_them_built(void **state)
 {
     const test_daemon *daemon = *state;
@@ -181,6 +193,7 @@ int main(void)
         TEST(test_blocks_come_after_tuning_and_need_no_check),
         cmocka_unit_test_setup_teardown(test_idle_daemon_builds_once_the_gpu_is_free,
                                         start_tuning_when_idle, test_daemon_teardown),
+        TEST(test_blocks_leave_a_second_gpu_free),
         TEST(test_only_those_who_may_store_plans_may_have_them_built),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -133,17 +133,24 @@ static void test_plans_with_a_kernel_each_make_no_block(void **state)
     assert_int_equal(add(&block, 6, 6), ATDB_ERR_UNSUPPORTED);
 }
 
-static void test_damage_gives_no_plan(void **state)
+static void test_damage_is_found(void **state)
 {
     (void)state;
     Atdb__Plan block = ATDB__PLAN__INIT;
-    atdb_bytes json = {0};
     assert_int_equal(add(&block, 0, 1), ATDB_OK);
-    assert_int_equal(atdb_block_check(&block, NULL), ATDB_OK);
+    assert_int_equal(add(&block, 1, 2), ATDB_OK);
+    assert_int_equal(atdb_block_finish(&arena, &block, NULL), ATDB_OK);
+    uint8_t *const places[] = {block.bases[1].data, block.entries[0]->hash.data,
+                               block.entries[1]->zstd.data,
+                               (uint8_t *)&block.entries[0]->base_index};
+    for (size_t i = 0; i < ATDB_COUNT(places); i++) {
+        assert_int_equal(atdb_block_check(&block, NULL), ATDB_OK);
+        *places[i] ^= 1;
+        assert_int_equal(atdb_block_check(&block, NULL), ATDB_ERR_DAMAGED);
+        *places[i] ^= 1;
+    }
     block.bases[0].data[JSON_BYTES / 2] ^= 1;
-    assert_int_equal(extract(&block, 1, &json), ATDB_ERR_DAMAGED);
-    block.entries[0]->base_index = 1;
-    assert_int_equal(atdb_block_check(&block, NULL), ATDB_ERR_DAMAGED);
+    assert_int_equal(extract(&block, 1, &(atdb_bytes){0}), ATDB_ERR_DAMAGED);
 }
 
 static void test_key_of_a_block_is_checked(void **state)
@@ -181,7 +188,7 @@ int main(void)
         TEST(test_only_a_whole_graph_of_numbers_has_a_length),
         TEST(test_each_kernel_is_stored_once),
         TEST(test_plans_with_a_kernel_each_make_no_block),
-        TEST(test_damage_gives_no_plan),
+        TEST(test_damage_is_found),
         TEST(test_key_of_a_block_is_checked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -87,7 +87,8 @@ atdb_status atdb_tuning_report(bool json, const atdb_group *group, const atdb_jo
     for (size_t j = 0; j < jobs->count; j++) {
         for (size_t i = 0; i < jobs->jobs[j]->n_items; i++, index++) {
             const Atdb__JobItem *result = jobs->jobs[j]->items[i];
-            const bool failed_before = group->misses && *group->misses[index]->failure;
+            const bool failed_before =
+                !group->block_count && group->misses && *group->misses[index]->failure;
             if (result->state == ATDB__JOB_STATE__FAILED && !failed_before && !t.failed++)
                 first_error = result->error;
             if (json)
