@@ -45,6 +45,12 @@ def test_plans_that_are_built_ahead_reach_other_hosts(host, shared):
     summary = host.steps([f"{attention}6000"], "--json", ATDB_SHARED_DIR=shared).summary
     assert (summary["plans_restored"], summary["plans_compiled"]) == (1, 0)
 
+    host.call(ATDB, "delete", "--kind", "plan", "--yes", ATDB_SHARED_DIR=shared)
+    lacking = host.steps([f"{attention}5200 vary=keys sizes=4"], "--tune", ATDB_SHARED_DIR=shared)
+    assert "tuned 1 of 1" in lacking.err
+    summary = host.steps([f"{attention}6001"], "--json", ATDB_SHARED_DIR=shared).summary
+    assert (summary["plans_restored"], summary["plans_compiled"]) == (1, 0)
+
 
 def test_commands_read_and_write_it_too(host, shared):
     def command(*words):

@@ -1,4 +1,5 @@
 #include "run/shared/packs.h"
+#include "record/plan_block.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -104,6 +105,16 @@ atdb_packed atdb_packs_find(atdb_packs *packs, const atdb_hash *id)
     }
     pthread_mutex_unlock(&packs->mutex);
     return best;
+}
+
+bool atdb_packed_is_rebuilt(atdb_packed held, const Atdb__Record *record)
+{
+    if (!atdb_pack_entry_is_deletion(held.entry) || !atdb_is_plan_block(record->key->problem) ||
+        !record->origin)
+        return false;
+    const struct timespec deleted = held.pack->file.written;
+    return record->origin->unix_ms >
+           (uint64_t)deleted.tv_sec * 1000 + (uint64_t)deleted.tv_nsec / 1000000;
 }
 
 bool atdb_packs_is_current(atdb_packs *packs, const atdb_pack_entry *entry)

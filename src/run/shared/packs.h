@@ -49,6 +49,9 @@ typedef struct atdb_packed {
 
 /* It touches no file. */
 atdb_packed atdb_packs_find(atdb_packs *packs, const atdb_hash *id);
+/* Whether `held` is the deletion of a block of plans that has since been built anew, as `record`.
+ * Hosts' clocks may differ, but then only a block that is nearly as new comes back. */
+bool atdb_packed_is_rebuilt(atdb_packed held, const Atdb__Record *record);
 /* Whether the entry is one that jobs get, and not a part of one or an outdated copy. */
 bool atdb_packs_is_current(atdb_packs *packs, const atdb_pack_entry *entry);
 /* As atdb_pack_read(). */

@@ -11,15 +11,25 @@ typedef struct publishing {
     atomic_uint_least64_t *progress;
 } publishing;
 
-static bool is_wanted(atdb_packs *packs, const atdb_used_record *record)
+static bool undoes_deletion(publishing *p, atdb_packed held, const atdb_used_record *used)
+{
+    Atdb__Record *record = NULL;
+    if (used->replaces_shared && (*used->replaces_shared || used->kind == ATDB_KIND_PLAN))
+        return true; /* the job has made it anew */
+    atdb_arena_reset(&p->arena);
+    return atdb_message_unpack_trusted(&p->arena, &atdb__record__descriptor, used->bytes, &record,
+                                       NULL) == ATDB_OK &&
+           atdb_packed_is_rebuilt(held, record);
+}
+
+static bool is_wanted(publishing *p, const atdb_used_record *record)
 {
     if (!atdb_kind_has(record->kind, ATDB_HOLDS_CODE) || atdb_kind_has(record->kind, ATDB_IS_PART))
         return false;
     const atdb_hash id = atdb_pack_id(record->device, &record->hash);
-    const atdb_packed held = atdb_packs_find(packs, &id);
-    if (atdb_pack_entry_is_deletion(held.entry)) /* only what the job has made anew undoes that */
-        return record->replaces_shared &&
-               (*record->replaces_shared || record->kind == ATDB_KIND_PLAN);
+    const atdb_packed held = atdb_packs_find(p->packs, &id);
+    if (atdb_pack_entry_is_deletion(held.entry))
+        return undoes_deletion(p, held, record);
     return !held.entry || held.needs_new_copy ||
            (record->replaces_shared && *record->replaces_shared);
 }
@@ -61,11 +71,11 @@ static atdb_status write_wanted(publishing *p, uint64_t *count, atdb_error *err)
 {
     bool is_fresh = false;
     for (const atdb_used_record *r = p->used.items; r < p->used.items + p->used.count; r++) {
-        if (!is_fresh && is_wanted(p->packs, r)) {
+        if (!is_fresh && is_wanted(p, r)) {
             ATDB_TRY(atdb_packs_refresh(p->packs, err));
             is_fresh = true;
         }
-        if (is_wanted(p->packs, r)) {
+        if (is_wanted(p, r)) {
             ATDB_TRY(write_record(p, r, err));
             ++*count;
         }

@@ -14,8 +14,9 @@ static atdb_status write_if_lacking(void *context, const atdb_record *record, at
 {
     pushing *p = context;
     const atdb_hash id = atdb_pack_id(record->message->device, &record->key.hash);
+    const atdb_packed held = atdb_packs_find(p->packs, &id);
     if (record->key.kind != ATDB_KIND_PLAN || !atdb_record_is_live(record->message) ||
-        atdb_packs_find(p->packs, &id).entry)
+        (held.entry && !atdb_packed_is_rebuilt(held, record->message)))
         return ATDB_OK;
     return atdb_pack_write(&p->writer, &id, record->key.kind, record->bytes, err);
 }
