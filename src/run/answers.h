@@ -41,9 +41,9 @@ typedef struct atdb_asked {
     atomic_bool wants_building;               /* of a block that missed */
 
     /* Written by the uploader alone. */
-    uint64_t reported_calls;
     bool reported_as_one_off;
     atomic_bool delivered; /* the daemon has the miss, or the captured plan */
+    uint64_t reported_calls;
 } atdb_asked;
 
 typedef struct atdb_run_gpu {

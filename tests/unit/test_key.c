@@ -188,6 +188,8 @@ static size_t require_counted(const json_t *counted, const ProtobufCMessageDescr
     for (const ProtobufCFieldDescriptor *f = type->fields; f < type->fields + type->n_fields; f++) {
         if (type == &atdb__recipe__descriptor && f->id > ATDB_RECIPE_ENGINE)
             continue; /* built on a configuration: that is what a ban names */
+        if (type == &atdb__plan_key__descriptor && f->type == PROTOBUF_C_TYPE_UINT32)
+            continue; /* a block's, which take few values; test_plan_block.c varies them */
         if (f->type == PROTOBUF_C_TYPE_MESSAGE)
             fields += require_counted(counted, f->descriptor);
         else if (json_object_get(counted, test_requote("%s.%s", type->short_name, f->name)))

@@ -179,6 +179,51 @@ static void test_key_of_a_block_is_checked(void **state)
     assert_int_equal(atdb_block_check_key(&key, NULL), ATDB_ERR_INVALID);
 }
 
+static atdb_key key_of_plan(int64_t length)
+{
+    static Atdb__EngineConfig engine = ATDB__ENGINE_CONFIG__INIT;
+    const graph g = scores(length);
+    Atdb__Problem problem = ATDB__PROBLEM__INIT;
+    problem.kind_case = ATDB__PROBLEM__KIND_PLAN;
+    problem.plan = atdb_message_new(&arena, &atdb__plan_key__descriptor);
+    require(problem.plan);
+    problem.plan->graph = (ProtobufCBinaryData){sizeof g, atdb_arena_copy(&arena, &g, sizeof g)};
+    problem.plan->engine = &engine;
+    atdb_error err;
+    atdb_key key;
+    assert_ok(
+        atdb_key_of_problem(&arena, (atdb_versions){13, 130100, 91900}, &problem, &key, &err));
+    return key;
+}
+
+static atdb_key key_of_block(uint32_t length, uint32_t step)
+{
+    const atdb_key plan = key_of_plan(length);
+    atdb_error err;
+    atdb_key key;
+    assert_ok(atdb_block_key(&arena, &plan, length, step, &key, &err));
+    return key;
+}
+
+static bool are_equal(atdb_key a, atdb_key b)
+{
+    return memcmp(&a.hash, &b.hash, sizeof a.hash) == 0;
+}
+
+static void test_lengths_of_one_block_share_its_key(void **state)
+{
+    (void)state;
+    const atdb_key block = key_of_block(8192, 1);
+    assert_true(are_equal(block, key_of_block(9215, 1)));
+    assert_false(are_equal(block, key_of_block(9216, 1)));
+    assert_false(are_equal(block, key_of_block(8192, 8)));
+
+    atdb_error err;
+    atdb_key member;
+    assert_ok(atdb_block_member_key(&arena, &block, 9000, &member, &err));
+    assert_true(are_equal(member, key_of_plan(9000)));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, open_arena, close_arena)
 
 int main(void)
@@ -190,6 +235,7 @@ int main(void)
         TEST(test_plans_with_a_kernel_each_make_no_block),
         TEST(test_damage_is_found),
         TEST(test_key_of_a_block_is_checked),
+        TEST(test_lengths_of_one_block_share_its_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
