@@ -18,6 +18,7 @@ typedef struct atdb_plan_family {
     uint32_t count;
     uint32_t first_lengths[LEAST_LENGTHS];
     uint32_t length_bits; /* of them all, so a power of two divides this if it divides each */
+    uint64_t least_compile_ns;
 } family;
 
 static bool is_lacking(const atdb_asked *asked)
@@ -61,10 +62,11 @@ bool atdb_run_find_in_blocks(const atdb_plan_request *plan, atdb_bytes *json)
 }
 
 /* Gives a copy of the family with the length added; zeroes if memory has run out. */
-static family add_to_family(atdb_run *run, const char *device, const atdb_hash *hash,
-                            uint32_t length)
+static family add_to_family(const atdb_plan_request *plan, const atdb_hash *hash, uint32_t length)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    atdb_run *run = plan->run;
+    const char *device = plan->asked->device;
     pthread_mutex_lock(&mutex);
     family *f = run->plan_families;
     while (f && atdb_device_hash_compare(f->device, &f->hash, device, hash) != 0)
@@ -76,6 +78,8 @@ static family add_to_family(atdb_run *run, const char *device, const atdb_hash *
     if (f) {
         if (f->count < LEAST_LENGTHS)
             f->first_lengths[f->count] = length;
+        if (!f->count || plan->request->compile_ns < f->least_compile_ns)
+            f->least_compile_ns = plan->request->compile_ns;
         f->count++;
         f->length_bits |= length;
     }
@@ -92,16 +96,16 @@ static uint32_t widest_step(const family *f)
     return *step;
 }
 
-/* Each length counts as a call. The time is that of the request's plan, which is not the family's
- * first, and so has not paid for compiling the kernel. */
-static void miss_block(const atdb_plan_request *plan, uint32_t length, uint32_t step)
+/* Each length counts as a call. Its time is that of the family's quickest plan: any other may have
+ * paid for compiling a kernel, which the block's other lengths would not. */
+static void miss_block(const atdb_plan_request *plan, const family *f, uint32_t length)
 {
     atdb_ipc_counters *counters = plan->run->counters;
-    atdb_asked *block = ask_for_block(plan, length, step);
+    atdb_asked *block = ask_for_block(plan, length, widest_step(f));
     if (!block || !is_lacking(block))
         return;
     counters->calls[block->slot]++;
-    counters->setup_ns[block->slot] += plan->request->compile_ns;
+    counters->setup_ns[block->slot] += f->least_compile_ns;
     counters->setups[block->slot]++;
     block->wants_building = true;
 }
@@ -114,9 +118,9 @@ void atdb_run_note_compiled(const atdb_plan_request *plan)
                                   NULL) != ATDB_OK)
         return;
 
-    const family f = add_to_family(plan->run, plan->asked->device, &first_block.hash, length);
+    const family f = add_to_family(plan, &first_block.hash, length);
     if (f.count > LEAST_LENGTHS)
-        miss_block(plan, length, widest_step(&f));
+        miss_block(plan, &f, length);
     for (size_t i = 0; f.count == LEAST_LENGTHS && i < LEAST_LENGTHS; i++)
-        miss_block(plan, f.first_lengths[i], widest_step(&f));
+        miss_block(plan, &f, f.first_lengths[i]);
 }

@@ -88,8 +88,17 @@ static void add_usage(reckoning *r, usage u)
     }
 }
 
+static bool first_plan_came_from_block(const atdb_answers *answers)
+{
+    for (size_t slot = 0, count = answers->count; slot < count; slot++)
+        if (answers->slots[slot]->kind == ATDB_KIND_PLAN)
+            return answers->slots[slot]->block != NULL;
+    return false;
+}
+
 /* Stock compiles the first shape's kernels only if its JIT cache is empty, as ours was if we have
- * restored anything. A first shape whose plans were restored is counted with those. */
+ * restored anything. A first shape whose own plans were stored is counted with those; a block's
+ * time leaves the kernels out. */
 static void add_attention(reckoning *r, const atdb_asked *asked, const Atdb__AttentionUse *stored)
 {
     const bool began_cold = atdb_artifacts_tally(&r->run->artifacts).restored > 0;
@@ -101,7 +110,8 @@ static void add_attention(reckoning *r, const atdb_asked *asked, const Atdb__Att
             r->setup_saved_ns += (double)stored->plan_ns * (double)counts->shapes *
                                  (double)counts->diverted /
                                  (double)r->run->counters->calls[asked->slot];
-        if (began_cold && (counts->diverted || counts->first_plan_ns))
+        if (began_cold && (counts->diverted || counts->first_plan_ns ||
+                           first_plan_came_from_block(&r->run->answers)))
             r->setup_saved_ns +=
                 fmax(0, (double)stored->first_plan_ns - (double)counts->first_plan_ns);
     }

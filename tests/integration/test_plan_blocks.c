@@ -123,13 +123,41 @@ static void test_plan_that_cudnn_refuses_is_compiled(void **state)
     test_assert_summary(&ran, "{'plans_restored':1,'fallbacks':0}");
 }
 
+static double seconds_saved(const test_ran *ran)
+{
+    const json_t *summary = json_array_get(test_job_summary(ran), 0);
+    return json_number_value(json_object_get(summary, "seconds_saved"));
+}
+
 static void test_saving_is_what_the_recorded_job_spent_on_a_plan(void **state)
 {
-    RUN_JOB(STEPS(RECORDED), ENV("STANDIN_COMPILES_SLOWLY=1")); /* 0.3 s each */
+    RUN_JOB(STEPS(RECORDED), ENV("STANDIN_COMPILES_SLOWLY=1", "STANDIN_NEW_KERNEL_AT=4"));
     ATDB(0, "tune", "--misses");
     const test_ran ran = RUN_JOB(STEPS(OTHER_DATA));
-    const json_t *summary = json_array_get(test_job_summary(&ran), 0);
-    assert_true(json_number_value(json_object_get(summary, "seconds_saved")) > 0.5);
+    assert_float_equal(seconds_saved(&ran), 3 * 0.3, 0.4);
+}
+
+static const char *sdpa(test_daemon *daemon, int keys)
+{
+    return test_format(daemon, "sdpa path=%s heads=2 length=2 width=4 scale=%d keys=%d",
+                       test_built("standin/libtorch_cuda.so").text, keys, keys);
+}
+
+static void test_saving_counts_the_kernel_once(void **state)
+{
+    const char *fill_jit_cache =
+        "mkdir -p $CUDA_CACHE_PATH/a/b && echo kernel >$CUDA_CACHE_PATH/a/b/cafe && exec \"$@\"";
+    RUN_JOB(STEPS(sdpa(*state, 5121), sdpa(*state, 5122), sdpa(*state, 5123), sdpa(*state, 5124)),
+            ENV("STANDIN_NEW_KERNEL_AT=1",
+                test_format(*state, "CUDA_CACHE_PATH=%s", path_in(*state, "first"))),
+            .launcher = TEST_LIST("sh", "-c", fill_jit_cache, "sh"));
+    ATDB(0, "tune", "--misses");
+
+    const test_ran ran =
+        RUN_JOB(STEPS(sdpa(*state, 5555), sdpa(*state, 5556), sdpa(*state, 5557)),
+                ENV(test_format(*state, "CUDA_CACHE_PATH=%s", path_in(*state, "second"))));
+    assert_all_restored(&ran);
+    assert_float_equal(seconds_saved(&ran), 2, 0.7);
 }
 
 static void test_blocks_come_after_tuning_and_need_no_check(void **state)
@@ -190,6 +218,7 @@ int main(void)
         TEST(test_banned_engine_is_not_built),
         TEST(test_plan_that_cudnn_refuses_is_compiled),
         TEST(test_saving_is_what_the_recorded_job_spent_on_a_plan),
+        TEST(test_saving_counts_the_kernel_once),
         TEST(test_blocks_come_after_tuning_and_need_no_check),
         cmocka_unit_test_setup_teardown(test_idle_daemon_builds_once_the_gpu_is_free,
                                         start_tuning_when_idle, test_daemon_teardown),

@@ -1,6 +1,7 @@
 /* The stand-in's cuDNN: its engines, the heuristics that list them, and plans that run them. */
 #include "tests/standin/cudnn/dnn.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -266,6 +267,16 @@ static cudnnStatus_t restore(dnn_descriptor *plan, const char *json, size_t size
     return CUDNN_STATUS_SUCCESS;
 }
 
+static void take_time_to_compile(void)
+{
+    static atomic_long compiled;
+    const char *slow_one = getenv("STANDIN_NEW_KERNEL_AT");
+    if (getenv("STANDIN_COMPILES_SLOWLY"))
+        usleep(300000);
+    if (slow_one && ++compiled == strtol(slow_one, NULL, 10))
+        sleep(2);
+}
+
 cudnnStatus_t dnn_finalise_plan(dnn_descriptor *plan)
 {
     dnn_conv conv;
@@ -281,8 +292,8 @@ cudnnStatus_t dnn_finalise_plan(dnn_descriptor *plan)
                 : engines[chosen.index].compiles ? "compile"
                                                  : "build",
                 (int)chosen.index);
-    if (!json && engines[chosen.index].compiles && getenv("STANDIN_COMPILES_SLOWLY"))
-        usleep(300000);
+    if (!json && engines[chosen.index].compiles)
+        take_time_to_compile();
     put_number(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                engines[chosen.index].workspace_bytes);
     return CUDNN_STATUS_SUCCESS;
