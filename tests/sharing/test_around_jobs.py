@@ -205,6 +205,13 @@ def test_loading_a_restored_graph_is_not_time_saved(host):
     assert 3 < saved("Graphs.load_within('a', 1)") <= 4
 
 
+def test_what_a_run_compiled_itself_is_not_time_saved(host):
+    made_and_used = "[cache.put('a', Sort.KERNEL, b'k', 5), cache.get('a', Sort.KERNEL).present]"
+    ran = evaluate(host, host.daemon(), made_and_used)
+    assert ran.result == [None, True]
+    assert ran.summary["startup_seconds_saved"] == 0
+
+
 def test_the_daemon_keeps_runs_and_says_what_would_help(host):
     daemon = tuning_daemon(host)
     steps = ["linear m=1025 n=8 k=8 repeat=4"]

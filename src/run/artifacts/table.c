@@ -258,7 +258,7 @@ atdb_artifact_tally atdb_artifacts_tally(atdb_artifacts *table)
         const atdb_held_artifact *restored = entry->restored;
         const bool served = restored && (!made || made == restored);
         tally.restored += served;
-        build_ms += served ? restored->build_ms : 0;
+        build_ms += served && !made ? restored->build_ms : 0; /* or this run has spent that time */
         tally.made += made != NULL;
         tally.saved += made && made->delivered;
     }
