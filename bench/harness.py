@@ -130,11 +130,12 @@ def show(job: str, side: str, report: dict[str, Any], *hidden: str) -> None:
 
 
 def run_turns(job: str, turns: list[dict[str, Job]]) -> list[Reports]:
-    """Runs each turn's sides in order, and shows each report but for its steps' values."""
+    """Shows each report but for its steps' values. Every other turn runs its sides backwards, so
+    that a host which is slowing down does not count against the same side each time."""
     await_ready(*(process for turn in turns for process in turn.values()))
     reports: list[Reports] = [{} for _ in turns]
-    for turn, of_turn in zip(turns, reports, strict=True):
-        for side, process in turn.items():
-            of_turn[side] = process.run()
+    for number, (turn, of_turn) in enumerate(zip(turns, reports, strict=True)):
+        for side in reversed(turn) if number % 2 else turn:
+            of_turn[side] = turn[side].run()
             show(job, side, of_turn[side], "values")
     return reports

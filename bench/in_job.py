@@ -12,7 +12,7 @@ import subprocess
 import sys
 from typing import Any
 
-from harness import Bench, await_ready, benchmark, show
+from harness import Bench, benchmark, run_turns, show
 
 SCRIPT = "gemm_jobs.py"
 COUNTS = ("calls_hit", "calls_missed", "fallbacks_by_reason")
@@ -51,19 +51,16 @@ def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
     tuning_s = bench.tune(tuned)
 
     sides = {"stock": None, "tuned": tuned, "peer": peer}
-    turns = [
-        (side, bench.start(SCRIPT, job, env=env))
+    waiting = [
+        {side: bench.start(SCRIPT, job, env=env) for side, env in sides.items()}
         for _ in range(options.turns)
-        for side, env in sides.items()
     ]
-    await_ready(*(process for _, process in turns))
-    reports: dict[str, list[dict[str, Any]]] = {side: [] for side in sides}
-    for side, process in turns:
-        reports[side].append(process.run())
+    turns = run_turns(job, waiting)
+    reports = {side: [turn[side] for turn in turns] for side in sides}
     stock = median_times(reports["stock"])
     for side in sides:
         took = {"tuning_s": tuning_s} if side == "tuned" else {}
-        show(job, side, compare(reports[side], stock) | took)
+        show(job, f"{side}, all turns", compare(reports[side], stock) | took)
 
 
 def main() -> None:
