@@ -18,7 +18,7 @@ static const size_t workspaces[] = {(size_t)32 << 20, (size_t)1 << 20};
 static atdb_status pick(atdb_gpu_context *gpu, const atdb_problem *problem, atdb_arena *arena,
                         Atdb__Result *result, atdb_error *err)
 {
-    contest match = {.workload.backend = &contest_backend,
+    contest match = {.workload = {.backend = &contest_backend, .back_to_back = true},
                      .problem = problem,
                      .rounds = ROUNDS,
                      .slice_ns = SLICE_NS};

@@ -16,11 +16,25 @@ double atdb_flops_per_ns(atdb_dtype dtype, atdb_compute compute)
     }
 }
 
+static double arithmetic_ns(atdb_work work)
+{
+    return work.flops / (work.efficiency * atdb_flops_per_ns(work.dtype, work.compute));
+}
+
+static double memory_ns(atdb_work work)
+{
+    return work.bytes / BYTES_PER_NS;
+}
+
+bool atdb_problem_is_compute_bound(const atdb_problem *problem)
+{
+    const atdb_work work = atdb_problem_work(problem);
+    return arithmetic_ns(work) > memory_ns(work);
+}
+
 double atdb_problem_cost_ns(const atdb_problem *problem)
 {
     const atdb_work work = atdb_problem_work(problem);
-    const double arithmetic_ns =
-        work.flops / (work.efficiency * atdb_flops_per_ns(work.dtype, work.compute));
-    const double memory_ns = work.bytes / BYTES_PER_NS;
-    return LAUNCH_NS + (arithmetic_ns > memory_ns ? arithmetic_ns : memory_ns);
+    return LAUNCH_NS +
+           (arithmetic_ns(work) > memory_ns(work) ? arithmetic_ns(work) : memory_ns(work));
 }

@@ -1,9 +1,13 @@
-/* How long the tuner searches. The daemon estimates its queue from the same figures. */
+/* How the tuner times, and how long it searches. The daemon estimates its queue from the same
+ * figures. */
 #ifndef ATDB_RECORD_EFFORT_H
 #define ATDB_RECORD_EFFORT_H
 
 #include "problem/problem.h"
 #include "worker.pb-c.h"
+
+/* Each result names the method that timed it. */
+#define ATDB_TIMING_METHOD "graphs-rotated-interleaved-3"
 
 #define ATDB_LEAST_BUDGET_PERCENT 20
 

@@ -13,13 +13,11 @@
 #include "problem/types.h"
 #include "protobuf/message.h"
 #include "record/convert.h"
+#include "record/effort.h"
 #include "record/phrase.h"
 
 enum { COSTLIEST = 5, MOST_ADVICE = 4, LEAST_ADVISED_SIZE = 1024, ADVISED_MULTIPLE = 64 };
 
-/* The tuner holds the GPU at its power limit, and a job sees about half of what it finds there.
- * A recipe that realigns replaces a kernel that is slow at any clock. */
-#define SHARE_OF_TUNED_GAIN 0.5
 #define NOTABLE_SHARE 0.02
 
 /* What one key came to, summed over the run's processes. */
@@ -45,19 +43,23 @@ static char *keep(reckoning *r, atdb_phrase phrase)
     return copy ? copy : "";
 }
 
-static bool realigns(const Atdb__Result *result)
+/* Other methods than ours hold the GPU at its power limit, and a job sees about half of what they
+ * find there. A recipe that realigns replaces a kernel that is slow at any clock. */
+static double share_that_jobs_see(const Atdb__Result *result)
 {
-    const Atdb__Candidate *winner = result ? atdb_result_winner(result) : NULL;
-    return winner && winner->scratch_bytes;
+    const Atdb__Candidate *winner = atdb_result_winner(result);
+    const bool realigns = winner && winner->scratch_bytes;
+    const bool is_ours = result->method && strcmp(result->method->timing, ATDB_TIMING_METHOD) == 0;
+    return realigns || is_ours ? 1 : 0.5;
 }
 
 static usage weigh_hit(usage u, const Atdb__Record *record, uint32_t chosen)
 {
     const bool is_range = record->body_case == ATDB__RECORD__BODY_RANGE;
     atdb_times times = atdb_record_times(record);
-    bool padded = !is_range && realigns(record->result);
+    double share = is_range ? 0 : share_that_jobs_see(record->result);
     for (size_t i = 0; is_range && i < record->range->n_pieces; i++)
-        padded |= realigns(record->range->pieces[i]->result);
+        share = fmax(share, share_that_jobs_see(record->range->pieces[i]->result));
     if (!is_range && chosen && (size_t)__builtin_ctz(chosen) < record->result->n_candidates)
         times.best_ns = record->result->candidates[__builtin_ctz(chosen)]->time_ns;
     const double gain_ns = (chosen || is_range) && times.default_ns && times.best_ns
@@ -65,7 +67,7 @@ static usage weigh_hit(usage u, const Atdb__Record *record, uint32_t chosen)
                                : 0;
     u.hit = true;
     u.time_ns = (double)u.calls * (double)times.best_ns;
-    u.saved_ns = (double)u.calls * gain_ns * (padded ? 1 : SHARE_OF_TUNED_GAIN);
+    u.saved_ns = (double)u.calls * gain_ns * share;
     return u;
 }
 

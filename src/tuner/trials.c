@@ -1,6 +1,7 @@
 #include "tuner/trials.h"
 
 #include "base/utf8.h"
+#include "problem/cost.h"
 #include "tuner/measure/sustained_timing.h"
 #include "tuner/measure/timing.h"
 
@@ -95,7 +96,8 @@ atdb_status atdb_trials_open(atdb_trials *trials, atdb_gpu_context *gpu,
     ATDB_TRY(atdb_trials_step(trials, NULL, err));
     ATDB_TRY(atdb_workload_open(&trials->workload, gpu, problem, err));
     if (!trials->only_verifies)
-        ATDB_TRY(atdb_buffers_prepare_timing(&trials->workload.buffers, err));
+        ATDB_TRY(atdb_buffers_prepare_timing(&trials->workload.buffers,
+                                             atdb_problem_is_compute_bound(problem), err));
     trials->workspace_limit_bytes = trials->workload.backend->workspace_limit_bytes;
     return atdb_verifier_open(&trials->workload, &trials->verifier, err);
 }

@@ -12,7 +12,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define METHOD "graphs-rotated-interleaved-2"
 #define SEARCH_SHARE 0.69 /* of the budget, including the timing under load */
 #define SUSTAINED_TIMING_AFTER_SHARE 0.42
 
@@ -240,7 +239,7 @@ static atdb_status encode_result(const tuning *work, atdb_arena *arena, Atdb__Re
         result->n_checked_calls = work->wrong_defaults.checked.count;
     }
     result->method = method;
-    method->timing = METHOD;
+    method->timing = ATDB_TIMING_METHOD;
     method->rounds = work->rounds;
     method->candidates_tried = (uint32_t)work->trials.timed;
     method->duration_ms = (uint32_t)(atdb_monotonic_ms() - work->started_ms);

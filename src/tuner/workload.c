@@ -1,5 +1,7 @@
 #include "tuner/workload.h"
 
+#include "problem/cost.h"
+
 const atdb_backend *atdb_backend_of(const atdb_problem *problem)
 {
     static const atdb_backend *const backends[ATDB_KINDS] = {
@@ -12,7 +14,7 @@ atdb_status atdb_problem_buffers_open(atdb_buffers *buffers, atdb_gpu_context *g
 {
     const atdb_problem_layout layout = atdb_backend_of(problem)->layout(problem);
     ATDB_TRY(atdb_buffers_open(buffers, gpu, &layout, err));
-    return atdb_buffers_prepare_timing(buffers, err);
+    return atdb_buffers_prepare_timing(buffers, atdb_problem_is_compute_bound(problem), err);
 }
 
 atdb_status atdb_workload_open(atdb_workload *workload, atdb_gpu_context *gpu,

@@ -15,6 +15,7 @@ typedef struct atdb_workload {
     void *self;
     atdb_problem problem;
     atdb_buffers buffers;
+    bool back_to_back; /* its timed runs have no other work between them; see timing.h */
 } atdb_workload;
 
 /* Its buffers are not yet ready for timing. `workload` is released with atdb_workload_close(),

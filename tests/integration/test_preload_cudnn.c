@@ -1,5 +1,6 @@
 /* A job's cuDNN calls under `atdb run`. Stock, the stand-in runs engine 1, or compiles 4 for a
  * depthwise convolution and 8 for attention. Its fastest is 5; 3 is nondeterministic. */
+#include "record/effort.h"
 #include "tests/support/job.h"
 
 #include <cudnn.h>
@@ -134,6 +135,21 @@ static void test_engine_that_was_verified_only_as_tf32_is_not_served_as_fp32(voi
     test_assert_logged(&ran, 1, "execute engine=0");
     ran = RUN_JOB(STEPS(CONV " n=11 type=fp32 tf32=0"), FLAGS("--strict"));
     test_assert_logged(&ran, 1, "execute engine=5");
+}
+
+#define TWO_SECONDS_FASTER_BY(method)                                                              \
+    "{'candidates':[{'recipe':{'engine':{'index':5}},'timeNs':1000000000}],'defaultPick':{'"       \
+    "recipe':"                                                                                     \
+    "{'engine':{'index':0}},'timeNs':3000000000},'method':{'timing':'" method "'}}"
+
+static void test_gain_that_was_timed_at_the_power_limit_counts_half(void **state)
+{
+    test_job_store(*state, FLOATS(12), TWO_SECONDS_FASTER_BY(ATDB_TIMING_METHOD));
+    test_job_store(*state, FLOATS(13), TWO_SECONDS_FASTER_BY("graphs-rotated-interleaved-2"));
+    test_ran ran = RUN_JOB(STEPS(CONV " n=12 type=fp32"));
+    test_assert_summary(&ran, "{'seconds_saved':2.0}");
+    ran = RUN_JOB(STEPS(CONV " n=13 type=fp32"));
+    test_assert_summary(&ran, "{'seconds_saved':1.0}");
 }
 
 static void test_engine_refused_at_launch_gives_way_to_the_default(void **state)
@@ -331,6 +347,7 @@ int main(void)
         cmocka_unit_test(test_engine_that_cudnn_will_not_build_gives_way_to_the_librarys_list),
         cmocka_unit_test(test_engine_with_a_note_that_we_do_not_know_is_not_served),
         cmocka_unit_test(test_engine_that_was_verified_only_as_tf32_is_not_served_as_fp32),
+        cmocka_unit_test(test_gain_that_was_timed_at_the_power_limit_counts_half),
         cmocka_unit_test(test_engine_refused_at_launch_gives_way_to_the_default),
         cmocka_unit_test(test_convolution_with_anything_else_set_is_not_steered),
         cmocka_unit_test(test_plans_are_saved_and_restored),

@@ -4,6 +4,7 @@
 #include "tests/support/standin.h"
 #include "tests/support/tuning.h"
 #include "tuner/measure/kernel_cache.h"
+#include "tuner/measure/timing.h"
 #include "tuner/trials.h"
 
 #include <glob.h>
@@ -103,6 +104,47 @@ static void test_a_second_screen_undoes_a_throttled_one(void **state)
     atdb_arena_free(&arena);
 }
 
+/* Whether timing the library's pick in rounds also moved memory, which must not count in its time.
+ */
+static bool has_other_work_between_runs(const char *problem, bool back_to_back)
+{
+    atdb_error err = {0};
+    atdb_arena arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES);
+    atdb_list list = test_parse_list(problem);
+    const Atdb__Task task = ATDB__TASK__INIT;
+    atdb_trials trials = {.watcher = test_unwatched, .arena = &arena};
+    atdb_trial *pick = NULL;
+    assert_ok(atdb_trials_open(&trials, test_gpu(), &list.items[0].problem, &task, &err));
+    assert_ok(atdb_trials_find_pick(&trials, &(atdb_limits){0}, &pick, &err));
+    assert_ok(atdb_trials_screen(&trials, pick, &err));
+    trials.workload.back_to_back = back_to_back;
+
+    const atdb_buffers *buffers = &trials.workload.buffers;
+    uint64_t first_word = UINT64_MAX;
+    if (buffers->churned.base)
+        assert_ok(
+            atdb_buffers_poison(buffers, buffers->churned.base, buffers->churned.bytes, &err));
+    assert_ok(atdb_time_rounds(&trials.workload, &pick, 1, 3, 1e6,
+                               (atdb_observer){atdb_trials_step, &trials}, &err));
+    assert_float_equal(pick->candidate.time_ns, pick->screen_ns, 1);
+    if (buffers->churned.base)
+        assert_ok(atdb_gpu_context_copy(test_gpu(), &first_word, buffers->churned.base,
+                                        sizeof first_word, &err));
+    atdb_trials_close(&trials);
+    atdb_list_free(&list);
+    atdb_arena_free(&arena);
+    return first_word != UINT64_MAX;
+}
+
+static void test_compute_bound_problem_is_timed_between_other_work(void **state)
+{
+    (void)state;
+    const char *const compute_bound = "m,n,k,dtype\n160,160,160,fp32\n";
+    assert_true(has_other_work_between_runs(compute_bound, false));
+    assert_false(has_other_work_between_runs(compute_bound, true));
+    assert_false(has_other_work_between_runs("m,n,k,dtype\n160,2,160,fp32\n", false));
+}
+
 /* Loads the FP32 kernels into a station that has none yet. */
 static void load_kernels(void)
 {
@@ -172,6 +214,7 @@ int main(void)
         cmocka_unit_test(test_every_padding_passes_verification),
         cmocka_unit_test(test_the_search_goes_beyond_the_heuristics),
         cmocka_unit_test(test_a_second_screen_undoes_a_throttled_one),
+        cmocka_unit_test(test_compute_bound_problem_is_timed_between_other_work),
         cmocka_unit_test(test_a_bad_cached_kernel_is_rebuilt),
         cmocka_unit_test(test_ranges_are_right_at_every_size),
         cmocka_unit_test(test_every_interleaving_passes_verification),

@@ -3,6 +3,7 @@
 #include <string.h>
 
 enum { GRAIN_BYTES = 256, MAX_COPIES = 256, SETTLE_MS = 10, MAX_RANDOM_WORDS = 1 << 22 };
+enum { CHURNED_CACHES = 4 }; /* times the L2 cache, so that the other work reaches memory */
 #define SEED UINT64_C(0x61746462)
 
 static size_t round_up(size_t bytes)
@@ -104,7 +105,7 @@ atdb_status atdb_buffers_open(atdb_buffers *buffers, atdb_gpu_context *gpu,
     return ATDB_OK;
 }
 
-atdb_status atdb_buffers_prepare_timing(atdb_buffers *buffers, atdb_error *err)
+atdb_status atdb_buffers_prepare_timing(atdb_buffers *buffers, bool other_work, atdb_error *err)
 {
     atdb_gpu_context *gpu = buffers->gpu;
     buffers->copies = count_copies(buffers);
@@ -118,6 +119,8 @@ atdb_status atdb_buffers_prepare_timing(atdb_buffers *buffers, atdb_error *err)
                                    buffers->rotation[role].base + buffers->guard_bytes,
                                    atdb_region_flat(elements), (fill_args){.scale = 1}, err));
     }
+    if (other_work)
+        ATDB_TRY(allocate(buffers, &buffers->churned, CHURNED_CACHES * gpu->device.l2_bytes, err));
 
     /* For some milliseconds after memory is allocated or freed, kernels run up to half as fast. */
     spin_args settle = {(atdb_index)gpu->device.clock_khz * SETTLE_MS};
@@ -134,6 +137,7 @@ void atdb_buffers_close(atdb_buffers *buffers)
     }
     for (int spare = 0; spare < ATDB_SPARES; spare++)
         release(&buffers->spares[spare]);
+    release(&buffers->churned);
     if (buffers->random)
         atdb_cudart.cudaFree(buffers->random);
     memset(buffers, 0, sizeof *buffers);

@@ -28,6 +28,7 @@ typedef struct atdb_buffers {
     size_t guard_bytes;
     size_t copies, turn;
     atdb_guarded slots[ATDB_ROLES], rotation[ATDB_ROLES], spares[ATDB_SPARES];
+    atdb_guarded churned; /* by the other work between timed runs; empty if there is none */
     unsigned *random;
     size_t random_words;
 } atdb_buffers;
@@ -38,8 +39,8 @@ atdb_status atdb_buffers_open(atdb_buffers *buffers, atdb_gpu_context *gpu,
                               const atdb_problem_layout *layout, atdb_error *err);
 void atdb_buffers_close(atdb_buffers *buffers);
 
-/* Adds the copies that atdb_buffers_for_timing() needs. */
-atdb_status atdb_buffers_prepare_timing(atdb_buffers *buffers, atdb_error *err);
+/* Adds the copies that atdb_buffers_for_timing() needs. For `other_work`, see timing.h. */
+atdb_status atdb_buffers_prepare_timing(atdb_buffers *buffers, bool other_work, atdb_error *err);
 
 /* Growing a spare moves it, so no graph that was captured before may run afterwards. */
 atdb_status atdb_buffers_reserve(atdb_buffers *buffers, atdb_spare spare, size_t bytes,

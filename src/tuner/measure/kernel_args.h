@@ -130,4 +130,9 @@ typedef struct spin_args {
     atdb_index cycles;
 } spin_args;
 
+typedef struct churn_args {
+    void *data;
+    atdb_index bytes, cycles;
+} churn_args;
+
 #endif

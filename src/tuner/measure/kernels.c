@@ -76,7 +76,8 @@ static atdb_status compile(const char *const *options, int count, atdb_image *ou
 static atdb_status load_image(const atdb_image *image, CUfunction functions[ATDB_KERNELS],
                               atdb_error *err)
 {
-    static const char *const names[ATDB_KERNELS] = {"fill", "scan", "reference", "gather", "spin"};
+    static const char *const names[ATDB_KERNELS] = {"fill",   "scan", "reference",
+                                                    "gather", "spin", "churn"};
     CUfunction found[ATDB_KERNELS];
     CUmodule module = NULL;
     ATDB_TRY(ATDB_CU(err, cuModuleLoadData(&module, image->data)));

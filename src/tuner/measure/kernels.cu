@@ -326,3 +326,22 @@ extern "C" __global__ void spin(spin_args args)
     for (atdb_index start = clock64(); clock64() - start < args.cycles;)
         continue;
 }
+
+/* Moves memory for so long, as a job's element-wise kernels do. The bits are scrambled, since those
+ * that never change draw less power. Every block must fit on the GPU at once. */
+extern "C" __global__ void churn(churn_args args)
+{
+    struct alignas(16) pair {
+        atdb_counter64 low, high;
+    } *const pairs = (pair *)args.data;
+    const atdb_counter64 scramble = 0x9e3779b97f4a7c15;
+
+    for (const atdb_index start = clock64(); clock64() - start < args.cycles;) {
+        EACH(i, args.bytes / (atdb_index)sizeof(pair)) {
+            const pair old = pairs[i];
+            pairs[i] = pair{old.high * scramble + i, old.low * scramble + 1};
+            if (clock64() - start >= args.cycles)
+                return;
+        }
+    }
+}

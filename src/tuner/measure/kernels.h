@@ -13,6 +13,7 @@ typedef enum atdb_kernel {
     ATDB_KERNEL_REFERENCE,
     ATDB_KERNEL_GATHER,
     ATDB_KERNEL_SPIN,
+    ATDB_KERNEL_CHURN,
     ATDB_KERNELS
 } atdb_kernel;
 

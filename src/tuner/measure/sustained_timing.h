@@ -1,5 +1,5 @@
 /* Corrects screening times for sustained load. Screening runs short bursts at full clock, but a job
- * keeps the GPU at its power limit, where some families of kernels lose more than others. Partway
+ * keeps the GPU near its power limit, where some families of kernels lose more than others. Partway
  * through the search the leaders are timed that way, and every screening time is scaled by its
  * family's loss. */
 #ifndef ATDB_TUNER_MEASURE_SUSTAINED_TIMING_H

@@ -7,7 +7,8 @@
 #include <string.h>
 
 enum {
-    LEAD_IN_CYCLES = 60000, /* some 30 us, in which the host queues what is timed */
+    LEAD_IN_CYCLES = 60000,      /* some 30 us, in which the host queues what is timed */
+    CHURN_THREADS_PER_SM = 1024, /* which any GPU runs at once */
     MAX_SCREEN_RUNS = 32,
     MAX_GRAPH_RUNS = 512,
     MIN_ROUNDS = 3,
@@ -20,7 +21,8 @@ typedef struct launch_batch {
     cudaGraphExec_t graph; /* NULL if the library will not be captured: each replay launches anew */
     const atdb_trial *trial;
     size_t runs, replays;
-    double queuing_ns; /* that the host took in the latest play */
+    double other_work_ns; /* before each play */
+    double queuing_ns;    /* that the host took in the latest play */
     double samples[ATDB_MAX_ROUNDS];
     unsigned sampled, wanted;
 } launch_batch;
@@ -68,14 +70,25 @@ static void discard(launch_batch *runs)
         atdb_cudart.cudaGraphExecDestroy(runs->graph);
 }
 
+static atdb_status lead_in(const atdb_buffers *buffers, const launch_batch *runs, atdb_error *err)
+{
+    const atdb_device *device = &buffers->gpu->device;
+    const atdb_dtype dtype = buffers->layout.shapes[ATDB_OUTPUT].dtype;
+    const atdb_index least_cycles = LEAD_IN_CYCLES * (atdb_index)(runs->graph ? 1 : runs->runs);
+    const atdb_index cycles = (atdb_index)(runs->other_work_ns * device->clock_khz / 1e6);
+    if (cycles <= least_cycles)
+        return atdb_kernel_launch(buffers->gpu, ATDB_KERNEL_SPIN, dtype, 1,
+                                  &(spin_args){least_cycles}, err);
+    churn_args churn = {buffers->churned.base, (atdb_index)buffers->churned.bytes, cycles};
+    return atdb_kernel_launch(buffers->gpu, ATDB_KERNEL_CHURN, dtype,
+                              (int64_t)device->multiprocessors * CHURN_THREADS_PER_SM, &churn, err);
+}
+
 static atdb_status play_between(atdb_workload *workload, launch_batch *runs, cudaEvent_t start,
                                 cudaEvent_t stop, float *ms, atdb_error *err)
 {
     atdb_gpu_context *gpu = workload->buffers.gpu;
-    spin_args lead_in = {LEAD_IN_CYCLES * (atdb_index)(runs->graph ? 1 : runs->runs)};
-    ATDB_TRY(atdb_kernel_launch(gpu, ATDB_KERNEL_SPIN,
-                                workload->buffers.layout.shapes[ATDB_OUTPUT].dtype, 1, &lead_in,
-                                err));
+    ATDB_TRY(lead_in(&workload->buffers, runs, err));
     ATDB_TRY(ATDB_CUDA(err, cudaEventRecord(start, gpu->stream)));
     uint64_t start_ns = atdb_clock_ns(CLOCK_MONOTONIC);
     for (size_t i = 0; i < runs->replays; i++)
@@ -149,9 +162,14 @@ atdb_status atdb_time_screen(atdb_workload *workload, atdb_trial *trial, double 
 
 /* A graph covers every copy of the operands a whole number of times, unless that would take far
  * longer than the slice. A slow trial that is far behind sits out the later rounds. */
-static launch_batch plan_batch(const atdb_buffers *buffers, const atdb_trial *trial,
+static launch_batch plan_batch(const atdb_workload *workload, const atdb_trial *trial,
                                unsigned rounds, double slice_ns, double fastest_ns)
 {
+    const atdb_buffers *buffers = &workload->buffers;
+    const bool has_other_work = buffers->churned.bytes && !workload->back_to_back;
+    if (has_other_work)
+        slice_ns /= 2;
+
     double turn_ns = trial->screen_ns * (double)buffers->copies;
     launch_batch runs = {.trial = trial};
     runs.runs = buffers->copies *
@@ -160,6 +178,7 @@ static launch_batch plan_batch(const atdb_buffers *buffers, const atdb_trial *tr
         runs.runs = clamp_count(2 * slice_ns / trial->screen_ns, buffers->copies);
     double graph_ns = trial->screen_ns * (double)runs.runs;
     runs.replays = clamp_count(slice_ns / graph_ns + 0.5, 1000);
+    runs.other_work_ns = has_other_work ? fastest_ns * (double)(runs.runs * runs.replays) : 0;
     runs.wanted = trial->screen_ns > fmax(2 * slice_ns, 2 * fastest_ns) && rounds > MIN_ROUNDS
                       ? MIN_ROUNDS
                       : rounds;
@@ -245,7 +264,7 @@ atdb_status atdb_time_rounds(atdb_workload *workload, atdb_trial *const *trials,
     launch_batch **order = calloc(count, sizeof(launch_batch *));
     atdb_status status = batches && order ? ATDB_OK : atdb_fail_nomem(err);
     for (size_t i = 0; i < count && status == ATDB_OK; i++) {
-        batches[i] = plan_batch(&workload->buffers, trials[i], rounds, slice_ns, fastest_ns);
+        batches[i] = plan_batch(workload, trials[i], rounds, slice_ns, fastest_ns);
         order[i] = &batches[i];
         status = observer.step(observer.context, trials[i], err);
         if (status == ATDB_OK)

@@ -16,7 +16,10 @@ atdb_status atdb_time_screen(atdb_workload *workload, atdb_trial *trial, double 
                              atdb_error *err);
 
 /* Times screened trials against each other, into their candidates' time and spread. In each round
- * every trial runs for about `slice_ns`, in a new order, so that all see the same clocks. */
+ * every trial gets about `slice_ns`, in a new order, so that all see the same clocks.
+ *
+ * A compute-bound problem spends half of each slice on other work, which only moves memory. Run
+ * back to back, it would pull the clock far below a job's, and other kernels win down there. */
 atdb_status atdb_time_rounds(atdb_workload *workload, atdb_trial *const *trials, size_t count,
                              unsigned rounds, double slice_ns, atdb_observer observer,
                              atdb_error *err);
