@@ -27,7 +27,7 @@
 
 /* Raise the first term with any change that leaves the sizes alone. */
 #define ATDB_IPC_VERSION                                                                           \
-    ((uint32_t)(UINT32_C(8) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
+    ((uint32_t)(UINT32_C(9) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
 
 /* The job's environment. Without the first, the preloaded library does nothing. */
 #define ATDB_ENV_SOCKET "ATDB_RUN_SOCKET"   /* the abstract name, without its leading NUL */
@@ -113,7 +113,7 @@ typedef struct atdb_ipc_noted_problem {
 /* The keys' slots, and then one for each noted problem, which the helper empties into its key's. */
 #define ATDB_IPC_COUNTED (ATDB_IPC_SLOTS + ATDB_IPC_NOTED_PROBLEMS)
 
-/* Shared by all of a job's processes, which only add to it; so counts outlive a killed job. */
+/* Shared by all of a job's processes, so that counts outlive a killed job. */
 typedef struct atdb_ipc_counters {
     atomic_uint_least64_t fallbacks[ATDB_FALLBACKS];   /* calls */
     atomic_uint_least64_t left_stock[ATDB_GUARANTEES]; /* calls, to keep that guarantee */
@@ -126,6 +126,7 @@ typedef struct atdb_ipc_counters {
     atomic_uint_least64_t setup_ns[ATDB_IPC_COUNTED];
     atomic_uint_least32_t setups[ATDB_IPC_COUNTED];
     atdb_ipc_attention_counts attention[ATDB_IPC_ATTENTIONS];
+    atomic_int plans_put_off;          /* compiled, and not sent unless the job's shapes settle */
     atomic_uint_least64_t noted_count; /* may pass the limit */
     atdb_ipc_noted_problem noted[ATDB_IPC_NOTED_PROBLEMS];
 } atdb_ipc_counters;

@@ -1,6 +1,7 @@
 #include "preload/attention.h"
 
 #include <dlfcn.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,7 @@
 enum {
     /* A job is taken to repeat each shape this many times more often than the run that was seen. */
     HORIZON = 10,
+    MANY_SHAPES = 8, /* in one process, for it to predict what later runs will choose */
     SHAPE_BITS = 1 << 20
 };
 
@@ -170,8 +172,8 @@ static bool may_choose(const shape *s)
     return was_free_at_first(s, !atdb_job_is_deterministic() && !is_bound) && !is_bound;
 }
 
-typedef struct family {
-    struct family *next;
+typedef struct atdb_attention_family {
+    struct atdb_attention_family *next;
     atdb_attention attention;
     int gpu;
     atdb_call_outcome outcome;
@@ -184,6 +186,7 @@ typedef struct family {
 
 /* Entries are only added. */
 static _Atomic(family *) families, latest;
+static _Atomic double latest_loss_ns = INFINITY; /* as in atdb_attention_plan */
 
 static atdb_ipc_attention_counts *claim_counts(atdb_call_outcome outcome)
 {
@@ -245,12 +248,9 @@ static void count_call(family *f, const shape *s)
 }
 
 /* The first shape also pays for compiling the kernel, which later ones do not. */
-void atdb_attention_note_plan(uint64_t took_ns)
+static void count_plan(family *f, uint64_t took_ns)
 {
-    family *f = latest;
-    const unsigned shapes = f ? f->shapes : 0;
-    if (!shapes || !f->counts)
-        return;
+    const unsigned shapes = f->shapes;
     if (shapes == 1) {
         const uint64_t first_ns = atomic_fetch_add(&f->first_plan_ns, took_ns) + took_ns;
         if (first_ns > f->counts->first_plan_ns)
@@ -261,28 +261,63 @@ void atdb_attention_note_plan(uint64_t took_ns)
     f->counts->plan_ns += took_ns;
 }
 
-static bool plans_cost_more(const atdb_attention_use *use, const shape *s, double loss)
+atdb_attention_plan atdb_attention_note_plan(uint64_t took_ns)
 {
+    family *f = latest;
+    if (!f || !f->shapes || !f->counts)
+        return (atdb_attention_plan){0};
+    count_plan(f, took_ns);
+    return (atdb_attention_plan){f, latest_loss_ns};
+}
+
+/* What the call would lose on the better of PyTorch's kernels; infinite if it stays on cuDNN. */
+static double loss_ns_without_cudnn(const atdb_torch_attention *call, const shape *s)
+{
+    if (s->queries > ATDB_LONG_SEQUENCE && s->keys > ATDB_LONG_SEQUENCE)
+        return INFINITY;
     const double flops = 4.0 * (double)s->batch * s->attention.heads * (double)s->queries *
                          (double)s->keys * s->attention.head_size;
-    const double loss_ns = loss * flops / atdb_flops_per_ns(s->attention.dtype, ATDB_COMPUTE_FP32);
-    return (s->queries <= ATDB_LONG_SEQUENCE || s->keys <= ATDB_LONG_SEQUENCE) &&
-           loss_ns * (double)use->calls * HORIZON < (double)use->plan_ns * (double)use->shapes;
+    const double gemm_ns = flops / atdb_flops_per_ns(s->attention.dtype, ATDB_COMPUTE_FP32);
+    if (torch.flash(call, false))
+        return FLASH_LOSS * gemm_ns;
+    return query_has_efficient_layout(call) && torch.efficient(call, false)
+               ? EFFICIENT_LOSS * gemm_ns
+               : INFINITY;
+}
+
+static bool plans_cost_more(const atdb_attention_use *use, double loss_ns)
+{
+    return loss_ns * (double)use->calls * HORIZON < (double)use->plan_ns * (double)use->shapes;
+}
+
+/* A run that has a record goes by that, and a frozen run's map must have all that it ran. */
+bool atdb_attention_plan_will_go_unused(atdb_attention_plan plan)
+{
+    const family *f = plan.family;
+    if (!f || f->stored || atdb_settings()->frozen || !f->counts->planned_shapes)
+        return false;
+    const atdb_attention_use so_far = {.shapes = f->counts->shapes,
+                                       .calls = atdb_connection_counters()->calls[f->outcome.slot],
+                                       .plan_ns = f->counts->plan_ns / f->counts->planned_shapes};
+    return plans_cost_more(&so_far, plan.loss_ns);
 }
 
 static bool is_better_without_cudnn(const atdb_torch_attention *call)
 {
     shape s;
+    latest_loss_ns = INFINITY;
     if (!torch.steerable || !read_shape(call, &s) || !may_choose(&s))
         return false;
     family *f = family_of(&s.attention);
     if (!f)
         return false;
     count_call(f, &s);
-    if (!f->stored || !plans_cost_more(f->stored, &s, FLASH_LOSS) ||
-        !(torch.flash(call, false) ||
-          (plans_cost_more(f->stored, &s, EFFICIENT_LOSS) && query_has_efficient_layout(call) &&
-           torch.efficient(call, false))))
+    if (!f->stored && f->shapes <= MANY_SHAPES)
+        return false;
+
+    const double loss_ns = loss_ns_without_cudnn(call, &s);
+    latest_loss_ns = loss_ns;
+    if (!f->stored || !plans_cost_more(f->stored, loss_ns))
         return false;
     atdb_session_note_chosen(f->outcome, 1);
     if (f->counts)

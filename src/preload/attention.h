@@ -8,9 +8,22 @@
 #ifndef ATDB_PRELOAD_ATTENTION_H
 #define ATDB_PRELOAD_ATTENTION_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
+/* The call that a plan was compiled for. */
+typedef struct atdb_attention_plan {
+    const struct atdb_attention_family
+        *family; /* NULL if the plan is not known to be attention's */
+    double
+        loss_ns; /* of that call without cuDNN; infinite if it stays there, or that is not known */
+} atdb_attention_plan;
+
 /* cuDNN has compiled a plan that is no convolution's. It counts towards the latest attention. */
-void atdb_attention_note_plan(uint64_t took_ns);
+atdb_attention_plan atdb_attention_note_plan(uint64_t took_ns);
+
+/* Whether later runs will take the call off cuDNN, by what this run has seen so far. Saving its
+ * plan would then only cost the job a millisecond, and the store 100 kB. */
+bool atdb_attention_plan_will_go_unused(atdb_attention_plan plan);
 
 #endif

@@ -4,6 +4,7 @@
 #include "gpu/capture.h"
 #include "gpu/conv.h"
 #include "preload/attention.h"
+#include "preload/connection.h"
 #include "preload/shortlist.h"
 
 #include <pthread.h>
@@ -31,6 +32,8 @@ typedef struct atdb_job_plan {
     atdb_heuristic_results *results; /* of a convolution that we model */
     size_t workspace_bytes;
     uint64_t compile_ns;
+    atdb_attention_plan attention;
+    atomic_bool is_put_off; /* its saving is, while later runs seem not to need it */
     pthread_mutex_t repair;
     atdb_plan substitute; /* from cuDNN's own lists, if it was deferred or what we offered failed */
 } job_plan;
@@ -207,7 +210,7 @@ static cudnnStatus_t build(atdb_shadow *shadow, const atdb_shadow *graph,
         plan->compile_ns = atdb_clock_ns(CLOCK_MONOTONIC) - began_ns;
         if (!plan->restored && (plan->item.notes & ATDB_NOTE_RUNTIME_COMPILED) &&
             !atdb_graph_convolves(graph))
-            atdb_attention_note_plan(plan->compile_ns);
+            plan->attention = atdb_attention_note_plan(plan->compile_ns);
     }
     if (status != CUDNN_STATUS_SUCCESS && is_tuned(plan) &&
         substitute(shadow, graph->handle, false))
@@ -295,6 +298,17 @@ static void save(const atdb_shadow *shadow)
     free(encoded);
 }
 
+/* Each launch asks again, since the job's shapes may settle. */
+static void save_if_wanted(const atdb_shadow *shadow)
+{
+    job_plan *plan = shadow->plan;
+    const bool is_put_off = atdb_attention_plan_will_go_unused(plan->attention);
+    if (atomic_exchange(&plan->is_put_off, is_put_off) != is_put_off)
+        atdb_connection_counters()->plans_put_off += is_put_off ? 1 : -1;
+    if (!is_put_off && atomic_exchange(&plan->unsaved, false))
+        save(shadow);
+}
+
 cudnnStatus_t atdb_launch_as_asked(const atdb_plan_launch *how, atdb_descriptor plan)
 {
     return how->execute ? how->execute(how->handle, plan, how->pack)
@@ -320,8 +334,8 @@ cudnnStatus_t atdb_job_plan_launch(atdb_shadow *shadow, const atdb_plan_launch *
         atdb_shortlist_launched(plan->shortlist, plan->place);
     if (!plan->has_launched && !atomic_exchange(&plan->has_launched, true))
         count_setup(plan, atdb_shadow_graph(shadow), MOST_STEP_NS);
-    if (used == shadow->descriptor && plan->unsaved && atomic_exchange(&plan->unsaved, false))
-        save(shadow);
+    if (used == shadow->descriptor && plan->unsaved)
+        save_if_wanted(shadow);
     bool as_built = used != plan->substitute.plan || !is_tuned(plan);
     atdb_session_count(as_built ? plan->outcome
                                 : atdb_fell_back(plan->outcome, ATDB_FALLBACK_REFUSED),

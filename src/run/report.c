@@ -262,7 +262,7 @@ const Atdb__RunReport *atdb_run_report(atdb_run *run)
     report->gemm_saved_permille =
         r.gemm_saved_ns > 0 ? (uint32_t)round(1000 * r.gemm_saved_ns / r.gemm_ns) : 0;
     report->restored += artifacts.restored;
-    report->compiled += artifacts.made;
+    report->compiled += artifacts.made + (uint64_t)run->counters->plans_put_off;
     describe_run(&r);
     list_costliest(&r);
     if (r.untuned_ns > NOTABLE_SHARE * r.all_ns)

@@ -65,8 +65,8 @@ static void print_totals(const atdb_run_tally *t)
     for (char *underscore; (underscore = strchr(why, '_'));)
         *underscore = ' ';
     char compiled[48] = "";
-    if (t->compiled != t->saved)
-        snprintf(compiled, sizeof compiled, "%" PRIu64 " compiled, ", t->compiled);
+    if (t->compiled + t->put_off != t->saved)
+        snprintf(compiled, sizeof compiled, "%" PRIu64 " compiled, ", t->compiled + t->put_off);
     atdb_say(stderr,
              "atdb: %s, %" PRIu64 " miss%s%s%s, %s; %s restored, %s%" PRIu64 " saved; digest %s",
              atdb_phrase_count(t->hits, "hit").text, t->misses, t->misses == 1 ? "" : "es", why,
@@ -225,7 +225,8 @@ static void print_json(const atdb_run *run, const Atdb__RunReport *report, const
         "ranges", t->ranges, "calls_hit", t->hit_calls, "calls_missed", t->missed_calls,
         "attention_diverted", t->diverted,
         "fallbacks", t->fallbacks, "fallbacks_by_reason", by_fallback, "left_stock", by_guarantee,
-        "plans_restored", t->restored, "plans_compiled", t->compiled, "plans_saved", t->saved,
+        "plans_restored", t->restored, "plans_compiled", t->compiled + t->put_off,
+        "plans_saved", t->saved,
         "artifacts_restored", t->artifacts.restored, "artifacts_saved", t->artifacts.saved,
         "notes", notes, "warnings", warnings,
         "xla_results_loaded", t->xla.loaded, "xla_results_saved", t->xla.saved,

@@ -46,6 +46,7 @@ static void count_one(atdb_run_tally *t, const atdb_asked *asked, uint64_t calls
 void atdb_run_count(atdb_run *run, atdb_run_tally *t)
 {
     t->artifacts = atdb_artifacts_tally(&run->artifacts);
+    t->put_off = (uint64_t)run->counters->plans_put_off;
     t->xla = atdb_xla_tally_of(&run->xla_results);
     for (size_t slot = 0, count = run->answers.count; slot < count; slot++)
         if (run->answers.slots[slot]->settled)

@@ -14,6 +14,7 @@ typedef struct atdb_run_tally {
     uint64_t tunable, unreported;
     uint64_t unreported_checks; /* problems that keep the library's pick */
     uint64_t restored, compiled, saved;
+    uint64_t put_off; /* plans that were compiled too, and that later runs will not need */
     uint64_t fallbacks, left_stock;
     atdb_xla_tally xla;
     atdb_artifact_tally artifacts;

@@ -212,6 +212,30 @@ static void test_attention_leaves_cudnn_once_its_shapes_are_known_to_change(void
     assert_contains(ran.out, "backend cudnn");
 }
 
+static void test_plans_that_later_runs_will_not_use_are_not_saved(void **state)
+{
+    const char *changing = sdpa(*state, "length=8 vary=length sizes=12");
+    test_ran ran = RUN_JOB(STEPS(changing), ENV("STANDIN_COMPILES_SLOWLY=1"));
+    test_assert_summary(&ran, "{'plans_compiled':12,'plans_saved':8,'warnings':[]}");
+    ran = RUN_JOB(STEPS(changing));
+    test_assert_summary(&ran, "{'attention_diverted':12,'plans_compiled':0}");
+}
+
+static void test_plans_are_saved_where_attention_will_stay_on_cudnn(void **state)
+{
+    const char *const staying[] = {"heads=1 scale=1000", "heads=2 scale=64 calls=100000",
+                                   "heads=3 only_cudnn=1", "heads=4 contiguous=1 masked=1"};
+    for (size_t i = 0; i < ATDB_COUNT(staying); i++) {
+        const char *options = test_format(*state, "length=8 vary=length sizes=12 %s", staying[i]);
+        test_ran ran = RUN_JOB(STEPS(sdpa(*state, options)));
+        test_assert_summary(&ran, "{'plans_compiled':12,'plans_saved':12}");
+    }
+    test_ran ran = RUN_JOB(
+        STEPS(sdpa(*state, "length=8 vary=length sizes=12 heads=5")),
+        FLAGS("--record", test_format(*state, "%s/a.atdb", ((test_daemon *)*state)->folder.text)));
+    test_assert_summary(&ran, "{'plans_compiled':12,'plans_saved':12}");
+}
+
 static void test_attention_keeps_the_layout_of_its_output(void **state)
 {
     RUN_JOB(STEPS(sdpa(*state, "length=8 vary=length by=8 sizes=5")));
@@ -269,6 +293,8 @@ int main(void)
         TEST(test_range_over_http),
         TEST(test_attention_leaves_cudnn_once_its_shapes_are_known_to_change),
         TEST(test_attention_returns_to_cudnn_once_its_shapes_settle),
+        TEST(test_plans_that_later_runs_will_not_use_are_not_saved),
+        TEST(test_plans_are_saved_where_attention_will_stay_on_cudnn),
         TEST(test_attention_keeps_the_layout_of_its_output),
         TEST(test_attention_runs_a_shape_as_it_first_did),
         TEST(test_four_prompts_are_a_family),
