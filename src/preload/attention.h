@@ -13,10 +13,10 @@
 
 /* The call that a plan was compiled for. */
 typedef struct atdb_attention_plan {
-    const struct atdb_attention_family
-        *family; /* NULL if the plan is not known to be attention's */
-    double
-        loss_ns; /* of that call without cuDNN; infinite if it stays there, or that is not known */
+    const struct atdb_attention_family *family; /* NULL if it is not known to be attention's */
+    /* What the call would lose without cuDNN. Infinite if it stays there, or if the job has had too
+     * few shapes to tell. */
+    double loss_ns;
 } atdb_attention_plan;
 
 /* cuDNN has compiled a plan that is no convolution's. It counts towards the latest attention. */

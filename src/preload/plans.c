@@ -33,7 +33,7 @@ typedef struct atdb_job_plan {
     size_t workspace_bytes;
     uint64_t compile_ns;
     atdb_attention_plan attention;
-    atomic_bool is_put_off; /* its saving is, while later runs seem not to need it */
+    atomic_bool is_put_off; /* not saved yet, since later runs seem not to need it */
     pthread_mutex_t repair;
     atdb_plan substitute; /* from cuDNN's own lists, if it was deferred or what we offered failed */
 } job_plan;
