@@ -170,13 +170,16 @@ static launch_batch plan_batch(const atdb_workload *workload, const atdb_trial *
     if (has_other_work)
         slice_ns /= 2;
 
-    double turn_ns = trial->screen_ns * (double)buffers->copies;
+    /* A batch's first run is the slowest, so contenders all get the same number of runs. */
+    const double run_ns =
+        trial->screen_ns < ATDB_CONTENDER * fastest_ns ? fastest_ns : trial->screen_ns;
+    double turn_ns = run_ns * (double)buffers->copies;
     launch_batch runs = {.trial = trial};
     runs.runs = buffers->copies *
                 clamp_count(fmin(GRAPH_NS, slice_ns) / turn_ns, MAX_GRAPH_RUNS / buffers->copies);
     if (turn_ns > 2 * slice_ns)
-        runs.runs = clamp_count(2 * slice_ns / trial->screen_ns, buffers->copies);
-    double graph_ns = trial->screen_ns * (double)runs.runs;
+        runs.runs = clamp_count(2 * slice_ns / run_ns, buffers->copies);
+    double graph_ns = run_ns * (double)runs.runs;
     runs.replays = clamp_count(slice_ns / graph_ns + 0.5, 1000);
     runs.other_work_ns = has_other_work ? fastest_ns * (double)(runs.runs * runs.replays) : 0;
     runs.wanted = trial->screen_ns > fmax(2 * slice_ns, 2 * fastest_ns) && rounds > MIN_ROUNDS
