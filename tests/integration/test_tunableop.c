@@ -49,6 +49,8 @@ static void test_a_row_with_another_delimiter_is_refused(void **state)
         FILE_OF(ROW(8) ",Default,1\n"
                        "GemmTunableOp_Half_NN;nn_8_8_8_ld_8_8_8;Default;0,nn_,Default,1\n");
     assert_contains(ATDB(1, "import", path).err, "line 2: cell 1 is 'GemmTunableOp_Half_NN;nn_8");
+    path = FILE_OF(ROW(8) ",Default,1\nPK\3\4TunableOp_Half_NN,nn_8_8_8_ld_8_8_8,Default,1\n");
+    assert_contains(ATDB(1, "import", path).err, "line 2: cell 1 is 'PK");
 }
 
 static void test_validator_sets_and_devices_do_not_mix(void **state)

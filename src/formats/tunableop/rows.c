@@ -4,6 +4,7 @@
 #include "formats/csv_rows.h"
 #include "formats/tunableop/names.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -169,9 +170,13 @@ static void put_blas_log(const atdb_csv_row *row, size_t first, atdb_builder *li
 }
 
 /* A number here is most likely a time out of place. But PyTorch 2.2 wrote a solution as its index.
- * Another delimiter marks a row from another file, and would mislead the reader of our export. */
+ * Another delimiter marks a row from another file, and would mislead the reader of our export. So
+ * would a control character, by which that might begin as a zip file does. */
 static bool is_name(const char *cell, bool may_be_index)
 {
+    for (const char *at = cell; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            return false;
     if (may_be_index && !cell[strspn(cell, "0123456789")])
         return true;
     return !strpbrk(cell, ATDB_CSV_DELIMITERS) && !strchr("0123456789", *cell);
