@@ -24,6 +24,7 @@
     X(time_saved, "_atdb_run/time_saved.py")                                                       \
     X(inductor, "_atdb_run/inductor.py")                                                           \
     X(descent, "_atdb_run/descent.py")                                                             \
+    X(cpp_kernels, "_atdb_run/cpp_kernels.py")                                                     \
     X(triton, "_atdb_run/triton.py")                                                               \
     X(hook, "sitecustomize.py")
 

@@ -4,7 +4,11 @@ import json
 import sys
 
 import torch
+import torch._inductor.config
 from torch._dynamo.utils import counters
+
+if "own-flags" in sys.argv:
+    torch._inductor.config.cpp.extra_cflags = ["-DOWN"]
 
 torch.manual_seed(0)
 weight = torch.randn(16, 16, requires_grad=True)

@@ -2,36 +2,12 @@
 
 import json
 import os
-from pathlib import Path
 
 import pytest
-from containers import ATDB, atdb, listed
+from containers import atdb, listed
+from frameworks import seconds_to_build
 
 from support import STANDIN
-
-HERE = Path(__file__).parent
-PYTHONS = os.environ["ATDB_TEST_PYTHONS"].split()
-PATIENCE_S = 600
-
-
-@pytest.fixture(params=PYTHONS, ids=lambda python: Path(python).parents[1].name)
-def job(request, host):
-    daemon = host.daemon()
-
-    def run(script, *words, steered=True, before=(), flags=(), noted=False, **env):
-        source = () if "--map" in flags else ("--server", daemon.socket)
-        launcher = (ATDB, "run", "--json", *source, *flags, "--") if steered else ()
-        if "triton" not in script:  # PyTorch must not find the stand-in's libraries
-            env.setdefault("LD_LIBRARY_PATH", "")
-        command = (*launcher, *before, request.param, HERE / script, *words)
-        ran = host.call(*command, timeout_s=PATIENCE_S, **env)
-        assert "Traceback" not in ran.err and noted == bool(steered and ran.summary["notes"]), (
-            ran.err
-        )
-        return ran
-
-    run.daemon = daemon
-    return run
 
 
 @pytest.fixture
@@ -47,19 +23,7 @@ def test_graphs_are_compiled_once(job):
     first, second = (job("compiled_job.py", 8) for _ in range(2))
     assert (first.result["compiled"], second.result["compiled"]) == (2, 0)
     assert second.result["values"] == first.result["values"]
-    assert second.summary["artifacts_restored"] == first.summary["artifacts_saved"] == 3
-
-
-def seconds_to_build(daemon):
-    records = map(json.loads, atdb(daemon, "export", "--format", "json", "-").splitlines())
-    artifacts = [each["artifact"] for each in records if "artifact" in each]
-    assert artifacts
-    return sum(int(each.get("buildMs", 0)) for each in artifacts) / 1000
-
-
-def test_building_a_graphs_cpp_again_is_not_time_saved(job):
-    _, second = (job("compiled_job.py", 8) for _ in range(2))
-    assert second.summary["startup_seconds_saved"] < seconds_to_build(job.daemon) - 1
+    assert second.summary["artifacts_restored"] == first.summary["artifacts_saved"] == 5
 
 
 @pytest.mark.parametrize(("when", "seconds"), [("running", 7), ("compiling", 0)])

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 HOOKS = {
     "torch._inductor.utils": ("inductor", "use_for_graphs"),
     "torch._inductor.codecache": ("inductor", "watch_graphs"),
+    "torch._inductor.async_compile": ("cpp_kernels", "use_for_kernels"),
     "torch._inductor.pattern_matcher": ("inductor", "watch_patterns"),
     "torch._functorch._aot_autograd.autograd_cache": ("inductor", "use_for_autograd"),
     "torch._inductor.runtime.autotune_cache": ("inductor", "use_for_autotuning"),

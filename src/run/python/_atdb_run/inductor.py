@@ -153,18 +153,23 @@ def attach_variants() -> None:
     guarded_cache.iterate_over_candidates = classmethod(with_variants(stock))
 
 
+def may_step_in() -> bool:
+    """Unless the job has a Redis of its own, or has turned all caches off."""
+    has_redis = any(name.startswith("TORCHINDUCTOR_REDIS") for name in os.environ)
+    return CACHE.is_on and not has_redis and not inductor_config().force_disable_caches
+
+
 def turn_on(module: Any, question: str, is_open: Callable[..., object]) -> None:
     """Answers yes to PyTorch's question wherever the job has left that open."""
     stock = getattr(module, question)
 
     @functools.wraps(stock)
     def answer(*args: Any, **kwargs: Any) -> Any:
-        if CACHE.is_on and not any(name.startswith("TORCHINDUCTOR_REDIS") for name in os.environ):
-            with CACHE.guarded():
-                if not inductor_config().force_disable_caches and is_open(*args, **kwargs):
-                    attach_all()
-                    attach_variants()
-                    return True
+        with CACHE.guarded():
+            if may_step_in() and is_open(*args, **kwargs):
+                attach_all()
+                attach_variants()
+                return True
         return stock(*args, **kwargs)
 
     setattr(module, question, answer)

@@ -32,7 +32,7 @@ def note_graph_arrival() -> None:
 
 def watch_loading(cache: Cache, owner: type, name: str) -> None:
     """`name` is the static method that looks a graph up and loads it. Loading evaluates its
-    guards and builds its C++ again. With dynamic shapes, that can take half as long as compiling.
+    guards, and builds any of its C++ that was not restored, which can take most of what it saves.
     """
     with cache.guarded(AttributeError):  # an estimate is not worth losing the cache for
         stock = getattr(owner, name)
