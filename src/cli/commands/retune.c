@@ -94,11 +94,11 @@ const atdb_command atdb_command_retune = {
     .name = "retune",
     .summary = "tune an old library version's problems with a new one",
     .details =
-        "Tunes each problem that has a result for the old versions, with the daemon's first\n"
-        "library set or the one that --to or --libs names. The old results stay, and go on\n"
+        "Tunes each problem or range that has a result for the old versions, with the daemon's\n"
+        "first library set or the one that --to or --libs names. The old results stay, and go on\n"
         "serving jobs that have the old libraries. `atdb diff` then compares the two.\n",
     .examples = "  atdb retune --from 9.14.0 --libs new-env/.venv\n"
-                "  atdb retune --from 13.0.0 --to 13.1.0 --kind gemm --dry-run\n",
+                "  atdb retune --from 13.0.0 --to 13.1.0 --library cublaslt --dry-run\n",
     .options = ATDB_TAKES(DEVICE) | ATDB_TAKES(FROM) | ATDB_TAKES(TO) | ATDB_TAKES(LIBS) |
                ATDB_TAKES(LIBRARY) | ATDB_TAKES(KIND) | ATDB_TAKES(EFFORT) | ATDB_TAKES(BUDGET) |
                ATDB_TAKES(AGAIN) | ATDB_TAKES(SHARE_GPU) | ATDB_TAKES(NO_WAIT) |
