@@ -6,6 +6,7 @@
 #include "cli/output/output.h"
 #include "record/effort.h"
 #include "record/wrong_defaults.h"
+#include "run/wrong_defaults.h"
 
 static atdb_status measure(atdb_local_worker *l, const atdb_group *group, double total_cost,
                            const atdb_key *key, const Atdb__Record *held, atdb_tuned *out,
@@ -39,15 +40,18 @@ static void note_checked(atdb_local_worker *l, Atdb__MissedProblem *miss)
 }
 
 /* It is said at once, and whether or not the daemon takes it. */
-static void report_finding(atdb_local_worker *l, const atdb_tuned *tuned)
+static void report_finding(atdb_local_worker *l, const atdb_group *group, const atdb_tuned *tuned)
 {
     atdb_error why;
     const Atdb__Record *record = tuned->record.message;
     const bool stored = atdb_local_worker_upload(l, tuned, false, &why) == ATDB_OK;
     atdb_progress_clear(&l->progress);
-    atdb_say(stderr, "atdb: WRONG DEFAULT: %s %s%s", atdb_wrong_default_notice_of(record).text,
-             stored ? atdb_wrong_default_remedy(record) : "Later runs will be too: ",
-             stored ? "" : why.message);
+    if (group->follows_job && l->cli->given[ATDB_OPT_JSON] && !l->cli->given[ATDB_OPT_QUIET])
+        atdb_run_print_late_finding(&tuned->record, stored ? NULL : why.message);
+    else
+        atdb_say(stderr, "atdb: WRONG DEFAULT: %s %s%s", atdb_wrong_default_notice_of(record).text,
+                 stored ? atdb_wrong_default_remedy(record) : "Later runs will be too: ",
+                 stored ? "" : why.message);
 }
 
 /* A problem that cannot be tuned fails its item; only trouble with the daemon ends the list. */
@@ -85,7 +89,7 @@ static atdb_status tune_one(atdb_local_worker *l, const atdb_group *group, doubl
         return ATDB_OK;
     if (!group->check_only || !item->default_is_wrong)
         return atdb_local_worker_upload(l, &tuned, again, err);
-    report_finding(l, &tuned);
+    report_finding(l, group, &tuned);
     return ATDB_OK;
 }
 

@@ -2,6 +2,7 @@
  * it, adds the rest. */
 #ifndef ATDB_RUN_RUN_H
 #define ATDB_RUN_RUN_H
+#include <jansson.h>
 #include <signal.h>
 
 #include "run/artifacts/table.h"
@@ -208,5 +209,8 @@ atdb_status atdb_uploader_record(struct atdb_uploader *uploader, atdb_error *err
 /* summary.c: on standard error. */
 void atdb_run_summarise(atdb_run *run, const Atdb__RunReport *report,
                         const atdb_deliveries *deliveries);
+
+/* As one line there. It releases the object, which may be NULL. */
+void atdb_run_print_json(json_t *object);
 
 #endif

@@ -194,6 +194,17 @@ static void print_advice(const atdb_run_options *options, const atdb_run_tally *
         atdb_say(stderr, "atdb: to tune the misses, run: %s", command->text);
 }
 
+void atdb_run_print_json(json_t *object)
+{
+    char *text =
+        object ? atdb_json_dump(object, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9))
+               : NULL;
+    if (text)
+        fprintf(stderr, "%s\n", text);
+    free(text);
+    json_decref(object);
+}
+
 static void add_count(json_t *object, const char *name, uint64_t count)
 {
     if (count)
@@ -233,13 +244,7 @@ static void print_json(const atdb_run *run, const Atdb__RunReport *report, const
         "wrong_defaults", (json_int_t)json_array_size(wrong), "wrong_default_problems", wrong,
         "digest", t->digest.text, "next", *command->text ? atdb_json_string(command->text) : NULL);
     // clang-format on
-    char *text =
-        summary ? atdb_json_dump(summary, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9))
-                : NULL;
-    if (text)
-        fprintf(stderr, "%s\n", text);
-    free(text);
-    json_decref(summary);
+    atdb_run_print_json(summary);
 }
 
 static void print_xla_results(const atdb_xla_tally *xla)

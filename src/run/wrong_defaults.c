@@ -56,17 +56,22 @@ void atdb_run_say_wrong_defaults(const atdb_run *run)
                  atdb_phrase_count(count - MOST_SAID, "problem").text);
 }
 
+static json_t *describe(const Atdb__Record *record, const atdb_hash *hash, bool replaced)
+{
+    const Atdb__Key *key = record->key;
+    // clang-format off
+    return json_pack("{so ss so so sb}",
+        "problem", atdb_json_string(atdb_phrase_subject(key->problem, NULL).text),
+        "hash", atdb_hash_format(hash).text,
+        "libraries", atdb_json_string(atdb_phrase_libraries(key->problem, key->versions).text),
+        "detail", atdb_json_string(atdb_phrase_wrong_default(record).text),
+        "replaced", replaced);
+    // clang-format on
+}
+
 static void add_one(const finding *found, void *array)
 {
-    const Atdb__Key *key = found->record->key;
-    // clang-format off
-    json_array_append_new(array, json_pack("{so ss so so sb}",
-        "problem", atdb_json_string(atdb_phrase_subject(key->problem, NULL).text),
-        "hash", atdb_hash_format(&found->asked->hash).text,
-        "libraries", atdb_json_string(atdb_phrase_libraries(key->problem, key->versions).text),
-        "detail", atdb_json_string(atdb_phrase_wrong_default(found->record).text),
-        "replaced", found->replaced));
-    // clang-format on
+    json_array_append_new(array, describe(found->record, &found->asked->hash, found->replaced));
 }
 
 json_t *atdb_run_wrong_defaults_json(const atdb_run *run)
@@ -74,4 +79,16 @@ json_t *atdb_run_wrong_defaults_json(const atdb_run *run)
     json_t *array = json_array();
     visit_all(run, add_one, array);
     return array;
+}
+
+void atdb_run_print_late_finding(const atdb_record *record, const char *why_not_stored)
+{
+    // clang-format off
+    atdb_run_print_json(json_pack("{sb si s[o] so}",
+        "after_job", true,
+        "wrong_defaults", 1,
+        "wrong_default_problems", describe(record->message, &record->key.hash, false),
+        "warnings", why_not_stored ? json_pack("[o]", atdb_json_string(why_not_stored))
+                                   : json_array()));
+    // clang-format on
 }

@@ -12,4 +12,7 @@ void atdb_run_say_wrong_defaults(const atdb_run *run);
 /* An array that describes them, and is the caller's to release. */
 json_t *atdb_run_wrong_defaults_json(const atdb_run *run);
 
+/* For --json, what --tune finds once the summary is out. The reason may be NULL. */
+void atdb_run_print_late_finding(const atdb_record *record, const char *why_not_stored);
+
 #endif

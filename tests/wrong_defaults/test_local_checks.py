@@ -1,5 +1,7 @@
 """The checks of `atdb run --tune`, beside a daemon that cannot make them itself."""
 
+import json
+
 from containers import ATDB, JOB, get, needs_root
 from faulty import DETERMINISTIC, GEMM, SPLITS, Site
 
@@ -26,6 +28,23 @@ def test_a_finding_is_said_though_the_daemon_will_not_take_it(host):
     (host.folder / daemon.log.parent).chmod(0o755)
     ran = run(host, daemon, GEMM, status=1, user=61001, **SPLITS, **DETERMINISTIC)
     assert "WRONG DEFAULT" in ran.err and "Later runs will be too" in ran.err
+    flags = ("--tune", "--json")
+    ran = run(host, daemon, GEMM, flags=flags, status=1, user=61001, **SPLITS, **DETERMINISTIC)
+    assert (ran.summary["wrong_defaults"], len(ran.summary["warnings"])) == (1, 1)
+
+
+def test_with_json_a_finding_follows_the_summary_as_an_object(host):
+    daemon, flags = host.daemon(), ("--tune", "--json")
+    first = run(host, daemon, GEMM, flags=flags, status=1, **SPLITS)
+    summary, late = (json.loads(line) for line in first.err.splitlines() if line.startswith("{"))
+    assert "WRONG DEFAULT" not in first.err and summary["wrong_defaults"] == 0
+    (known,) = run(host, daemon, GEMM, flags=flags, **SPLITS).summary["wrong_default_problems"]
+    assert late == {
+        "after_job": True,
+        "wrong_defaults": 1,
+        "wrong_default_problems": [known | {"replaced": False}],
+        "warnings": [],
+    }
 
 
 def test_a_deterministic_job_is_told_when_nobody_will_check(host):
