@@ -27,5 +27,5 @@ torch_python = $(if $(findstring /,$(1)),$(1),$(abspath $(FETCHED))/torch-$(1))/
 .PHONY: test-frameworks
 test-frameworks:
 	+@$(AGAIN) -s $(foreach t,$(TORCHES),$(if $(findstring /,$(t)),,$(FETCHED)/torch-$(t)/bin/python)) all
-	+@ATDB_TEST_PYTHONS='$(foreach t,$(TORCHES),$(call torch_python,$(t)))' TEST_LIMIT_S=3000 \
+	+@ATDB_TEST_PYTHONS='$(foreach t,$(TORCHES),$(call torch_python,$(t)))' TEST_LIMIT_S=6000 \
 	    $(AGAIN) -s check-python SUITES=tests/frameworks

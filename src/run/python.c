@@ -22,6 +22,7 @@
     X(extensions, "_atdb_run/extensions.py")                                                       \
     X(graph_keys, "_atdb_run/graph_keys.py")                                                       \
     X(time_saved, "_atdb_run/time_saved.py")                                                       \
+    X(cpu_loops, "_atdb_run/cpu_loops.py")                                                         \
     X(inductor, "_atdb_run/inductor.py")                                                           \
     X(descent, "_atdb_run/descent.py")                                                             \
     X(cpp_kernels, "_atdb_run/cpp_kernels.py")                                                     \

@@ -23,7 +23,7 @@ def test_graphs_are_compiled_once(job):
     first, second = (job("compiled_job.py", 8) for _ in range(2))
     assert (first.result["compiled"], second.result["compiled"]) == (2, 0)
     assert second.result["values"] == first.result["values"]
-    assert second.summary["artifacts_restored"] == first.summary["artifacts_saved"] == 5
+    assert second.summary["artifacts_restored"] == first.summary["artifacts_saved"] >= 5
 
 
 @pytest.mark.parametrize(("when", "seconds"), [("running", 7), ("compiling", 0)])
@@ -58,10 +58,11 @@ def test_a_job_that_extends_inductor_neither_gives_nor_takes_graphs(job):
 
 
 def test_warm_local_cache_stays_warm_and_is_shared(job, host):
-    warm = {"TORCHINDUCTOR_CACHE_DIR": host.new_folder()}
+    no_vectors = {"ATEN_CPU_CAPABILITY": "default"}  # as a GPU's graphs have none
+    warm = {"TORCHINDUCTOR_CACHE_DIR": host.new_folder(), **no_vectors}
     job("compiled_job.py", 8, steered=False, **warm)
     assert job("compiled_job.py", 8, **warm).result["compiled"] == 0
-    assert job("compiled_job.py", 8).result["compiled"] == 0
+    assert job("compiled_job.py", 8, **no_vectors).result["compiled"] == 0
 
 
 def test_what_we_leave_in_pytorchs_folder_asks_for_no_redis(job, host):

@@ -8,6 +8,7 @@ from frameworks import seconds_to_build
 
 # It notes each library that it links. FLAGS stand for another compiler or another processor.
 COMPILER = """#!/bin/sh
+case "$FAILS_VECTORS $*" in 1*CPU_CAPABILITY_AVX*) exit 137 ;; esac
 case " $* " in *" -shared "*) echo "$*" >> "$HOME/../linked" ;; esac
 exec g++ "$@" $FLAGS $(case " $* " in *" -shared "*) echo "$LIBRARY" ;; esac)
 """
@@ -25,6 +26,7 @@ def build(job, host):
         ran = job("compiled_job.py", 8, CXX=compiler, **how)
         lines = log.read_text().splitlines()
         return {
+            "compiled": ran.result["compiled"] > 0,
             "linked": len(lines),
             "kernels": sum(".main.so" in line for line in lines),
             "values": ran.result["values"],
@@ -47,6 +49,26 @@ def test_another_processor_or_other_flags_get_their_own(build, job):
     assert other["kernels"] == 2
     assert other["saved_s"] < seconds_to_build(job.daemon) - 1
     assert build(TORCHINDUCTOR_DEBUG_SYMBOL=1)["kernels"] == 2
+    assert build(FLAGS="-ffp-contract=fast")["kernels"] == 2
+
+
+def test_loops_are_written_anew_for_another_vector_width(build):
+    first, narrow, again = build(), build(FLAGS="-DOTHER", FAILS_VECTORS=1), build(FLAGS="-DOTHER")
+    assert narrow["compiled"]
+    for later in (narrow, again):
+        assert later["values"] == pytest.approx(first["values"], rel=1e-5)
+
+
+def test_loops_are_written_anew_for_another_number_of_threads(build):
+    assert [build(OMP_NUM_THREADS=count)["compiled"] for count in (1, 2, 2)] == [True, True, False]
+
+
+def test_a_job_that_builds_nothing_still_asks_for_amx(job):
+    first, second = (job("amx_job.py") for _ in range(2))
+    assert second.summary["artifacts_saved"] == 0
+    if not first.result:
+        pytest.skip("PyTorch considers AMX only with AVX-512")
+    assert second.result == first.result
 
 
 def test_a_library_that_does_not_load_is_built_again(build, host):
@@ -59,12 +81,12 @@ def test_a_library_that_does_not_load_is_built_again(build, host):
     assert build()["linked"] == 0
 
 
-def test_a_library_from_pytorchs_folder_is_not_shared(build, job, host):
+def test_loops_and_libraries_from_pytorchs_folder_are_not_shared(build, host):
     warm = {"TORCHINDUCTOR_CACHE_DIR": host.new_folder()}
     build(steered=False, **warm)
     assert build(**warm)["kernels"] == 0
-    assert listed(job.daemon)
-    assert "inductor_cpp" not in str(listed(job.daemon))
+    fresh = build()
+    assert (fresh["compiled"], fresh["kernels"]) == (True, 2)
 
 
 def test_a_library_built_with_the_jobs_own_flags_is_not_shared(job):

@@ -18,6 +18,7 @@ HOOKS = {
     "torch._inductor.utils": ("inductor", "use_for_graphs"),
     "torch._inductor.codecache": ("inductor", "watch_graphs"),
     "torch._inductor.async_compile": ("cpp_kernels", "use_for_kernels"),
+    "torch._inductor.cpu_vec_isa": ("cpp_kernels", "use_for_trials"),
     "torch._inductor.pattern_matcher": ("inductor", "watch_patterns"),
     "torch._functorch._aot_autograd.autograd_cache": ("inductor", "use_for_autograd"),
     "torch._inductor.runtime.autotune_cache": ("inductor", "use_for_autotuning"),

@@ -1,8 +1,8 @@
-"""The C++ kernels that Inductor generates, as built libraries.
+"""The C++ kernels that Inductor generates, as built libraries, and its trials of the compiler.
 
 A cached graph holds only their source. A GPU job has some too, for scalars that it keeps on the
-host. Before the first, PyTorch tries out the compiler and precompiles its headers, which takes far
-longer than the kernel itself. A restored library spares all of that.
+host. Before the first, PyTorch tries which instruction sets the compiler can build for, and
+precompiles its headers. Both take far longer than the kernel itself.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -22,35 +23,41 @@ from .helper import Cache, Sort, name_for
 
 CACHE = Cache("inductor_cpp", "torch")
 
+# Without a compiler, or where a library will not load, stock has the last word.
+LEFT_TO_STOCK = (RuntimeError, subprocess.SubprocessError, OSError, ImportError)
+
 
 def codecache() -> Any:
     return importlib.import_module("torch._inductor.codecache")
 
 
 @functools.cache
-def predefined_macros(compiler: str) -> bytes:
-    """They tell the compiler's version, and each instruction set that it may use on this host."""
-    command = (compiler, "-march=native", "-dM", "-E", "-x", "c++", os.devnull)
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
+def describe_compiler(compiler: str) -> bytes:
+    """Its version, its search paths, the flags that any wrapper adds, and this host's processor."""
+    command = (*shlex.split(compiler), "-march=native", "-v", "-dM", "-E", "-x", "c++", os.devnull)
+    ran = subprocess.run(  # in one folder for all jobs, since Clang names it
+        command, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, check=True
+    )
+    return ran.stdout + ran.stderr
 
 
-def name_of(argtypes: Sequence[str], source: str) -> str:
-    """PyTorch's own command line also names a vector width, which it finds by those slow trials.
-    What decides their outcome is here instead."""
+def describe_build(isa: Any) -> tuple[object, ...]:
+    """All that decides what the compiler makes of a source, for that instruction set."""
     builder = importlib.import_module("torch._inductor.cpp_builder")
     flags = codecache().CppPythonBindingsCodeCache.cpp_compile_command_flags
-    options = builder.CppTorchDeviceOptions(device_type="cpu", **flags)
-    settings = inductor.inductor_config().cpp
-    return name_for(
-        "kernel.so",
-        list(argtypes),
-        source,
+    options = builder.CppTorchDeviceOptions(device_type="cpu", vec_isa=isa, **flags)
+    return (
         builder.CppBuilder(name="kernel", sources="kernel", BuildOption=options).get_command_line(),
-        predefined_macros(options.get_compiler()),
-        (settings.simdlen, settings.vec_isa_ok, os.environ.get("ATEN_CPU_CAPABILITY")),
+        describe_compiler(options.get_compiler()),
         (codecache().torch_key(), sys.modules["torch"].version.git_version),
         (sys.version, os.confstr("CS_GNU_LIBC_VERSION")),
     )
+
+
+def name_of_library(argtypes: Sequence[str], source_code: str) -> str:
+    """Picking the instruction set also asks Linux for leave to use AMX, which a kernel may need."""
+    isa = importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()
+    return name_for("kernel.so", list(argtypes), source_code, describe_build(isa))
 
 
 def may_share() -> bool:
@@ -64,16 +71,20 @@ def may_share() -> bool:
     return is_wanted and not has_own_flags and not is_packing
 
 
-def restore(name: str) -> Any:
-    """The kernel's function, or None. Ranks do not wait for each other here: a process begins all
-    of a graph's kernels before it has finished one, so each could hold what another lacks."""
+def fetch(name: str) -> bytearray | None:
+    """Ranks do not wait for each other here: a process begins all of a graph's kernels before it
+    has finished one, so each could hold what another lacks."""
     answer = CACHE.get(name, Sort.KERNEL)
     if answer.lease:
         answer.lease.close()
-    if not answer.content:
-        return None
-    key, _, path = codecache().get_path(codecache().code_hash(name), "so")
-    codecache().write_atomic(path, bytes(answer.content), make_dirs=True)
+    return answer.content
+
+
+def load(library: bytes) -> Any:
+    """The kernel's function. A sound file is not replaced, since other hosts may have it mapped."""
+    key, _, path = codecache().get_path(codecache().code_hash(library), "so")
+    if not os.path.exists(path) or Path(path).read_bytes() != library:
+        codecache().write_atomic(path, library, make_dirs=True)
     return codecache().CppPythonBindingsCodeCache._load_library(path, key).kernel
 
 
@@ -102,12 +113,11 @@ def use_for_kernels(module: Any) -> None:
     @functools.wraps(stock)
     def build_or_restore(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         name = None
-        # Without a compiler, or where a library will not load, stock has the last word.
-        with CACHE.guarded(RuntimeError, subprocess.SubprocessError, OSError, ImportError):
+        with CACHE.guarded(*LEFT_TO_STOCK):
             if may_share():
-                name = name_of(*args, **kwargs)
-                if kernel := restore(name):
-                    return kernel
+                name = name_of_library(*args, **kwargs)
+                if library := fetch(name):
+                    return load(bytes(library))
         asked_at = time.time()
         built = stock(self, *args, **kwargs)
         if name:
@@ -116,3 +126,23 @@ def use_for_kernels(module: Any) -> None:
         return built
 
     module.AsyncCompile.cpp_pybinding = build_or_restore
+
+
+def use_for_trials(module: Any) -> None:
+    """Only a pass is kept. A trial may fail by chance, as when memory runs out."""
+    stock = module.VecISA.check_build
+
+    @functools.wraps(stock)
+    def check_build(isa: Any, /, *args: Any, **kwargs: Any) -> Any:
+        name = None
+        with CACHE.guarded(*LEFT_TO_STOCK):
+            if may_share():
+                name = name_for("trial", args, kwargs, describe_build(isa))
+                if fetch(name):
+                    return True
+        passed = stock(isa, *args, **kwargs)
+        if name and passed:
+            CACHE.put(name, Sort.KERNEL, b"passed")
+        return passed
+
+    module.VecISA.check_build = check_build

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import extensions, graph_keys, time_saved
+from . import cpu_loops, extensions, graph_keys, time_saved
 from .helper import Cache, Sort, name_for
 
 CACHE = Cache("inductor", "torch")
@@ -61,8 +61,9 @@ class Backend:
 
     def get(self, key: str) -> bytearray | None:
         with CACHE.guarded():
-            if name := name_of(self.label, key):
-                return CACHE.get(name, self.sort()).content
+            name = name_of(self.label, key)
+            if name and (content := CACHE.get(name, self.sort()).content):
+                return cpu_loops.without_heading(content)
         return None
 
     def put(self, key: str, value: bytes) -> None:
@@ -71,7 +72,7 @@ class Backend:
             variant = latest_variant.get(key, key)
             own_variants.add(variant)
             if name := name_of(self.label, variant):
-                CACHE.put(name, self.sort(), value, self.seconds_of(value))
+                CACHE.put(name, self.sort(), cpu_loops.with_heading(value), self.seconds_of(value))
 
 
 def attach(remote_cache: Any, name: str, ours: Backend, has_own: Callable[[], object]) -> None:
@@ -84,11 +85,13 @@ def attach(remote_cache: Any, name: str, ours: Backend, has_own: Callable[[], ob
 
 
 def offer_local_hit(remote: Any, key: str, content: bytes) -> None:
-    """What PyTorch's folder had already may be new to us. Under what load it was timed is unknown."""
+    """What PyTorch's folder had already may be new to us. Under what load it was timed is unknown,
+    and so is the processor that any loops were written for."""
     backend = remote.backend
     with CACHE.guarded():
         name = name_of(backend.label, remote._get_key(key))
-        if name and backend.sort() == Sort.GRAPH and CACHE.lacks(name, Sort.GRAPH):
+        is_fit = backend.sort() == Sort.GRAPH and not cpu_loops.has_loops(content)
+        if name and is_fit and CACHE.lacks(name, Sort.GRAPH):
             value = {"data": base64.b64encode(content).decode(), "time_taken_ms": 0}
             CACHE.put(name, Sort.GRAPH, json.dumps(value).encode())
 
