@@ -1,11 +1,11 @@
 """Real PyTorch and Triton under `atdb run`. `make test-frameworks` names the Pythons."""
 
-import json
 import os
+from collections import Counter
 
 import pytest
-from containers import atdb, listed
-from frameworks import seconds_to_build
+from containers import listed
+from frameworks import seconds_to_build, stored_artifacts
 
 from support import STANDIN
 
@@ -23,7 +23,12 @@ def test_graphs_are_compiled_once(job):
     first, second = (job("compiled_job.py", 8) for _ in range(2))
     assert (first.result["compiled"], second.result["compiled"]) == (2, 0)
     assert second.result["values"] == first.result["values"]
-    assert second.summary["artifacts_restored"] == first.summary["artifacts_saved"] >= 5
+    labels = Counter(label for label, _ in stored_artifacts(job.daemon))
+    assert (
+        second.summary["artifacts_restored"] == first.summary["artifacts_saved"] == labels.total()
+    )
+    del labels["trial"]  # one for each instruction set that this processor has
+    assert labels == {"autograd": 1, "graph": 2, "kernel.so": 2}
 
 
 @pytest.mark.parametrize(("when", "seconds"), [("running", 7), ("compiling", 0)])
@@ -95,15 +100,7 @@ def test_triton_compiles_and_times_once(job):
 
 def test_compiling_while_autotuning_counts_once(job, idle_gpu):
     job("triton_job.py", "compile-each", LD_LIBRARY_PATH=idle_gpu)
-    records = map(json.loads, atdb(job.daemon, "export", "--format", "json", "-").splitlines())
-    claims = {
-        (
-            each["key"]["problem"]["artifact"]["name"].partition("/")[0],
-            "buildMs" in each["artifact"],
-        )
-        for each in records
-        if "artifact" in each
-    }
+    claims = {(label, "buildMs" in artifact) for label, artifact in stored_artifacts(job.daemon)}
     assert {claim for claim in claims if "fill" in claim[0]} == {
         ("fill.json", False),
         ("fill.autotune", True),

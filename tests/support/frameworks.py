@@ -32,8 +32,17 @@ def job(request, host):
     return run
 
 
-def seconds_to_build(daemon):
+def stored_artifacts(daemon):
+    """Each with the label that begins its name."""
     records = map(json.loads, atdb(daemon, "export", "--format", "json", "-").splitlines())
-    artifacts = [each["artifact"] for each in records if "artifact" in each]
+    return [
+        (each["key"]["problem"]["artifact"]["name"].partition("/")[0], each["artifact"])
+        for each in records
+        if "artifact" in each
+    ]
+
+
+def seconds_to_build(daemon):
+    artifacts = stored_artifacts(daemon)
     assert artifacts
-    return sum(int(each.get("buildMs", 0)) for each in artifacts) / 1000
+    return sum(int(artifact.get("buildMs", 0)) for _, artifact in artifacts) / 1000
