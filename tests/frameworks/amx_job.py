@@ -1,4 +1,4 @@
-"""Compiles a kernel on a processor that claims AMX, and counts the requests for leave to use it."""
+"""Compiles a kernel on a processor that claims AMX, and counts the requests for permission."""
 
 import torch
 

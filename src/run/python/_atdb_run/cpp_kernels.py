@@ -23,7 +23,7 @@ from .helper import Cache, Sort, name_for
 
 CACHE = Cache("inductor_cpp", "torch")
 
-# Without a compiler, or where a library will not load, stock has the last word.
+# Without a compiler, or where a library will not load, PyTorch builds as it does without us.
 LEFT_TO_STOCK = (RuntimeError, subprocess.SubprocessError, OSError, ImportError)
 
 
@@ -55,7 +55,7 @@ def describe_build(isa: Any) -> tuple[object, ...]:
 
 
 def name_of_library(argtypes: Sequence[str], source_code: str) -> str:
-    """Picking the instruction set also asks Linux for leave to use AMX, which a kernel may need."""
+    """Picking the instruction set also gets permission from Linux to use AMX."""
     isa = importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()
     return name_for("kernel.so", list(argtypes), source_code, describe_build(isa))
 

@@ -1,8 +1,9 @@
 """Graphs whose C++ loops were written for one vector width and one number of threads.
 
-Built for another width, such a loop gives wrong results, and PyTorch's key names none. The width
-comes from trials of the compiler, which only a job with C++ should pay for. So it is not in the
-artifact's name: such a graph is stored under a heading, which a job checks once it has the graph.
+Built for another width, such a loop gives wrong results, and PyTorch's key names none. An artifact's
+name has what the processor can do, but the width that is used comes from trials of the compiler,
+which only a job with C++ should pay for. So such a graph is stored after a heading, one line that
+names its width and threads, and a job checks that once it has the graph.
 """
 
 from __future__ import annotations
