@@ -10,37 +10,37 @@
 #include "record/convert.h"
 #include "record/miss.h"
 #include "record/plan_block.h"
+#include "server/queue/seen_sizes.h"
 
 enum {
-    /* A model's layers differ in size too, but in few ways, and by large factors between round
-       sizes or by halving. So a size varies if it takes many values, or a few that are unlike that.
-     */
-    FEW_VALUES = 4,
-    MANY_VALUES = 8,
-    UNLIKE_LAYERS_PAIRS = 2,
-    ROUND = 8,
     GAP = 4,        /* volumes further apart than this belong to different ranges */
     HOT_FACTOR = 8, /* times the family's median count */
     LEAST_STEP = 8, /* a smaller common factor may be chance */
     MOST_STEP = 64
 };
-#define CLOSE 1.3
-#define NEAR_HALVING 0.15 /* in octaves */
 
 typedef struct member {
     Atdb__MissedProblem *miss;
     atdb_problem problem;
     atdb_sizes sizes;
     bool folded;
+    /* The largest family that it could join, among those that vary on as many axes. */
+    uint32_t best_axes;
+    size_t best_count;
     /* For the axes that are being tried. */
     atdb_hash family;
     uint64_t volume;
+    bool is_layer; /* its size on one of them is a layer's width */
 } member;
 
 typedef struct folding {
     atdb_arena *arena;
-    uint32_t axes;
-    int64_t *values; /* room for one for each miss */
+    member *members;
+    size_t member_count;
+    uint32_t axes;    /* those that are being tried */
+    uint32_t offered; /* bit n: the axes n have a cluster */
+    member **order;   /* these two have room for every member */
+    int64_t *values;
     Atdb__MissedProblem **ranges;
     size_t range_count;
 } folding;
@@ -73,44 +73,18 @@ static int by_family_and_volume(const void *left, const void *right)
     return order ? order : (a->volume > b->volume) - (a->volume < b->volume);
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 /* What was seen on one axis. */
 typedef struct extent {
     int64_t least, most;
-    int64_t common_bits; /* of all sizes, so its lowest is the power of two that divides them */
-    bool varies;
+    int64_t step;
 } extent;
 
-static bool is_unlike_layers(int64_t smaller, int64_t larger)
-{
-    const double ratio = (double)larger / (double)smaller;
-    return ratio < CLOSE ||
-           ((smaller | larger) % ROUND && fabs(log2(ratio) - round(log2(ratio))) > NEAR_HALVING);
-}
-
-static extent extent_of(const folding *f, member *const *members, size_t count, unsigned axis)
+/* Lasts until the next use of `f->values`. */
+static atdb_seen_sizes seen_on(const folding *f, member *const *members, size_t count, int axis)
 {
     for (size_t i = 0; i < count; i++)
         f->values[i] = members[i]->sizes.of[axis];
-    qsort(f->values, count, sizeof *f->values, by_value);
-
-    extent e = {f->values[0], f->values[count - 1], f->values[0], false};
-    size_t distinct = 1;
-    size_t unlike = 0;
-    for (size_t i = 1; i < count; i++) {
-        if (f->values[i] == f->values[i - 1])
-            continue;
-        distinct++;
-        unlike += is_unlike_layers(f->values[i - 1], f->values[i]);
-        e.common_bits |= f->values[i];
-    }
-    e.varies = distinct >= MANY_VALUES || (distinct >= FEW_VALUES && unlike >= UNLIKE_LAYERS_PAIRS);
-    return e;
+    return atdb_seen_sizes_of(f->values, count);
 }
 
 /* To three significant bits, so that a few more misses seldom make another range. */
@@ -138,10 +112,10 @@ static bool make_range(const folding *f, const member *like, const extent extent
     for (uint32_t axes = f->axes; axes; axes &= axes - 1) {
         const int axis = __builtin_ctz(axes);
         const extent *e = &extents[axis];
-        const int64_t bits = e->common_bits | MOST_STEP;
-        const bool stepped =
-            (bits & -bits) >= LEAST_STEP && (summed.of[axis] || contiguous >> axis & 1);
-        const int64_t step = stepped ? bits & -bits : e->common_bits % least_step ? 1 : least_step;
+        const bool stepped = e->step >= LEAST_STEP && (summed.of[axis] || contiguous >> axis & 1);
+        const int64_t step = stepped                ? (e->step < MOST_STEP ? e->step : MOST_STEP)
+                             : e->step % least_step ? 1
+                                                    : least_step;
         first.of[axis] = margins & MARGIN_BELOW
                              ? round_off((double)e->least / traits->margin, step, false)
                              : e->least;
@@ -161,10 +135,12 @@ static bool make_range(const folding *f, const member *like, const extent extent
 static bool find_range(const folding *f, member *const *members, size_t count, atdb_problem *out)
 {
     extent extents[ATDB_AXES] = {0};
-    for (uint32_t axes = f->axes; axes; axes &= axes - 1)
-        if (!(extents[__builtin_ctz(axes)] = extent_of(f, members, count, __builtin_ctz(axes)))
-                 .varies)
-            return false;
+    for (uint32_t axes = f->axes; axes; axes &= axes - 1) {
+        const int axis = __builtin_ctz(axes);
+        const atdb_seen_sizes seen = seen_on(f, members, count, axis);
+        extents[axis] =
+            (extent){seen.values[0], seen.values[count - 1], atdb_seen_sizes_step(seen)};
+    }
     for (int margins = MARGIN_BELOW | MARGIN_ABOVE; margins >= 0; margins--) {
         bool holds = make_range(f, members[count - 1], extents, (unsigned)margins, out);
         for (size_t i = 0; holds && i < count; i++)
@@ -194,7 +170,7 @@ static atdb_status fold_cluster(folding *f, member *const *members, size_t count
 {
     atdb_problem problem;
     atdb_key key;
-    if (count < FEW_VALUES || !find_range(f, members, count, &problem))
+    if (!find_range(f, members, count, &problem))
         return ATDB_OK;
     const Atdb__MissedProblem *like = members[0]->miss;
     Atdb__MissedProblem *range = f->ranges[f->range_count++] =
@@ -210,8 +186,8 @@ static atdb_status fold_cluster(folding *f, member *const *members, size_t count
 
     for (size_t i = 0; i < count; i++)
         f->values[i] = (int64_t)members[i]->miss->count;
-    qsort(f->values, count, sizeof *f->values, by_value);
-    const uint64_t hot_count = HOT_FACTOR * (uint64_t)f->values[count / 2];
+    const uint64_t hot_count =
+        HOT_FACTOR * (uint64_t)atdb_seen_sizes_of(f->values, count).values[count / 2];
     for (size_t i = 0; i < count; i++) {
         add_to_range(range, members[i]->miss);
         members[i]->folded = true;
@@ -221,26 +197,99 @@ static atdb_status fold_cluster(folding *f, member *const *members, size_t count
     return ATDB_OK;
 }
 
-/* `order` has room for all the members. */
-static atdb_status fold_axes(folding *f, member *members, size_t total, member **order,
-                             atdb_error *err)
+static void offer_cluster(folding *f, member *const *members, size_t count)
+{
+    f->offered |= 1U << f->axes;
+    for (size_t i = 0; i < count; i++)
+        if (count > members[i]->best_count) {
+            members[i]->best_count = count;
+            members[i]->best_axes = f->axes;
+        }
+}
+
+static bool varies_on_all_axes(const folding *f, member *const *members, size_t count)
+{
+    for (uint32_t axes = f->axes; axes; axes &= axes - 1)
+        if (!atdb_seen_sizes_vary(seen_on(f, members, count, __builtin_ctz(axes))))
+            return false;
+    return true;
+}
+
+/* Layers of several widths, each at many numbers of tokens, look like one family that varies on
+ * both. Its range would be tuned at widths that no layer has. So they are left for a family each,
+ * on fewer axes. Moves the others to the front, in their order, and counts them. */
+static size_t leave_out_layers(const folding *f, member **family, size_t total)
+{
+    const uint32_t widths = f->axes & atdb_range_traits_of(&family[0]->problem)->width_axes;
+    for (uint32_t axes = widths; axes; axes &= axes - 1) {
+        const int axis = __builtin_ctz(axes);
+        const atdb_seen_sizes seen = seen_on(f, family, total, axis);
+        if (!atdb_seen_sizes_have_widths(seen))
+            continue;
+        for (size_t i = 0; i < total; i++)
+            family[i]->is_layer |= atdb_seen_size_stands_out(seen, family[i]->sizes.of[axis]);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < total; i++)
+        if (!family[i]->is_layer)
+            family[kept++] = family[i];
+    return kept;
+}
+
+/* Clusters are first offered to their members, and then folded with those that chose them. */
+typedef enum pass { OFFER, FOLD } pass;
+
+/* A cluster is a part of a family with no gap in its volumes, and whose sizes vary. */
+static atdb_status visit_clusters(folding *f, pass now, member **family, size_t total,
+                                  atdb_error *err)
+{
+    const size_t count = now == OFFER ? leave_out_layers(f, family, total) : total;
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && family[end]->volume <= GAP * family[end - 1]->volume)
+            end++;
+        if (!varies_on_all_axes(f, family + first, end - first))
+            continue;
+        if (now == OFFER)
+            offer_cluster(f, family + first, end - first);
+        else
+            ATDB_TRY(fold_cluster(f, family + first, end - first, err));
+    }
+    return ATDB_OK;
+}
+
+static atdb_status visit_families(folding *f, pass now, atdb_error *err)
 {
     size_t count = 0;
-    for (member *m = members; m < members + total; m++) {
+    for (member *m = f->members; m < f->members + f->member_count; m++) {
         m->volume = atdb_sizes_volume(&m->sizes, f->axes);
-        if (m->folded || !m->volume)
+        if (m->folded || !m->volume || (now == FOLD && m->best_axes != f->axes))
             continue;
         m->family = family_of(m, f->axes);
-        order[count++] = m;
+        m->is_layer = false;
+        f->order[count++] = m;
     }
-    qsort(order, count, sizeof(member *), by_family_and_volume);
+    qsort(f->order, count, sizeof(member *), by_family_and_volume);
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count &&
-               memcmp(&order[end]->family, &order[first]->family, sizeof(atdb_hash)) == 0 &&
-               order[end]->volume <= GAP * order[end - 1]->volume)
+               memcmp(&f->order[end]->family, &f->order[first]->family, sizeof(atdb_hash)) == 0)
             end++;
-        ATDB_TRY(fold_cluster(f, order + first, end - first, err));
+        ATDB_TRY(visit_clusters(f, now, f->order + first, end - first, err));
     }
+    return ATDB_OK;
+}
+
+/* Folds the families that vary on that many axes. A member of two joins the larger. */
+static atdb_status fold_on(folding *f, int axis_count, atdb_error *err)
+{
+    f->offered = 0;
+    for (member *m = f->members; m < f->members + f->member_count; m++)
+        m->best_count = m->best_axes = 0;
+    for (f->axes = 1; f->axes < 1U << ATDB_AXES; f->axes++)
+        if (__builtin_popcount(f->axes) == axis_count)
+            ATDB_TRY(visit_families(f, OFFER, err));
+    for (f->axes = 1; f->axes < 1U << ATDB_AXES; f->axes++)
+        if (f->offered >> f->axes & 1)
+            ATDB_TRY(visit_families(f, FOLD, err));
     return ATDB_OK;
 }
 
@@ -248,10 +297,13 @@ atdb_status atdb_misses_fold_families(atdb_arena *arena, Atdb__MissList *list, a
 {
     const size_t total = list->n_misses;
     member *members = atdb_arena_alloc(arena, total + 1, sizeof *members);
-    member **order = atdb_arena_alloc(arena, total + 1, sizeof(member *));
-    folding f = {arena, .values = atdb_arena_alloc(arena, total + 1, sizeof *f.values),
+    folding f = {arena,
+                 members,
+                 total,
+                 .order = atdb_arena_alloc(arena, total + 1, sizeof(member *)),
+                 .values = atdb_arena_alloc(arena, total + 1, sizeof *f.values),
                  .ranges = atdb_arena_alloc(arena, 2 * total + 1, sizeof(Atdb__MissedProblem *))};
-    if (!members || !order || !f.values || !f.ranges)
+    if (!members || !f.order || !f.values || !f.ranges)
         return atdb_fail_nomem(err);
     for (size_t i = 0; i < total; i++) {
         members[i].miss = list->misses[i];
@@ -262,10 +314,8 @@ atdb_status atdb_misses_fold_families(atdb_arena *arena, Atdb__MissList *list, a
     }
 
     /* The most axes first, or a family that varies on two would be cut into slivers along one. */
-    for (int width = ATDB_AXES; width > 0; width--)
-        for (f.axes = 1; f.axes < 1U << ATDB_AXES; f.axes++)
-            if (__builtin_popcount(f.axes) == width)
-                ATDB_TRY(fold_axes(&f, members, total, order, err));
+    for (int axis_count = ATDB_AXES; axis_count > 0; axis_count--)
+        ATDB_TRY(fold_on(&f, axis_count, err));
 
     list->misses = f.ranges;
     list->n_misses = f.range_count;

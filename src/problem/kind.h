@@ -64,8 +64,9 @@ typedef struct atdb_sizes {
 /* How problems of a kind form ranges. The functions take a normalised problem. */
 typedef struct atdb_range_traits {
     const char *axis_names[ATDB_AXES];
-    double margin;      /* a range reaches this many times past the sizes that were seen */
-    double piece_ratio; /* between the largest and the smallest volume of a piece, roughly */
+    double margin;       /* a range reaches this many times past the sizes that were seen */
+    double piece_ratio;  /* between the largest and the smallest volume of a piece, roughly */
+    uint32_t width_axes; /* those on which a size may also be the width of a layer */
 
     atdb_sizes (*sizes)(const atdb_problem *problem);
     /* Keeps packed what was packed. It checks nothing. */

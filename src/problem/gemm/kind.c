@@ -121,6 +121,7 @@ const atdb_problem_kind atdb_gemm_kind = {
     .ranges = {.axis_names = {"m", "n", "k", "batch"},
                .margin = 1.5,
                .piece_ratio = 2.5,
+               .width_axes = 1U << M | 1U << N | 1U << K,
                .sizes = sizes_of,
                .resize = resize,
                .sum_factors = sum_factors,
