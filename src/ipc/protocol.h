@@ -156,6 +156,7 @@ typedef enum atdb_ipc_verb {
                               */
     ATDB_IPC_NOTE,           /* the name is a sentence for the summary */
     ATDB_IPC_GRAPH_LOADED,   /* a restored graph has just taken `build_ms` to load */
+    ATDB_IPC_ARTIFACT_UNUSED, /* the process was given it, but found that it does not fit */
     ATDB_IPC_VERBS
 } atdb_ipc_verb;
 

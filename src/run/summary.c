@@ -98,7 +98,7 @@ static void print_artifacts(const atdb_artifact_tally *t)
                  "your account, add: --trust %s",
                  atdb_phrase_count(remarks->untrusted, "artifact").text, remarks->writer.text);
     if (remarks->withheld)
-        atdb_say(stderr, "atdb: not saved: %s timed on a GPU that was busy, or may have been",
+        atdb_say(stderr, "atdb: not saved: %s chosen by timing, since no GPU was known to be idle",
                  atdb_phrase_count(remarks->withheld, "artifact").text);
     for (size_t i = 0; i < ATDB_MAX_NOTES && *remarks->notes[i]; i++)
         atdb_say(stderr, "atdb: %s", remarks->notes[i]);

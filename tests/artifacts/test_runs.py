@@ -63,7 +63,7 @@ def test_timings_are_kept_for_their_device(host):
 def test_timing_on_a_busy_gpu_is_not_kept(host, switch):
     daemon = host.daemon()
     ran = evaluate(host, daemon, TIMED, "--text", first="use_gpu()", **{switch: host.folder})
-    assert "1 artifact timed on a GPU that was busy" in ran.err and not listed(daemon)
+    assert "1 artifact chosen by timing, since no GPU" in ran.err and not listed(daemon)
 
 
 def test_absent_daemon_means_compiling(host):

@@ -17,6 +17,8 @@ weight = torch.randn(16, 16, requires_grad=True)
 def loss_of(x):
     if "guarded" in sys.argv:  # there is then a graph for each side of 32, under one key
         x = x[:32]
+    if "no-loops" in sys.argv:  # on the CPU, as in a GPU's graphs
+        return x @ weight
     return (x @ weight).relu().sum()
 
 
@@ -24,7 +26,7 @@ compiled = torch.compile(loss_of, dynamic="dynamic" in sys.argv)
 
 values = []
 for size in (int(word) for word in sys.argv[1:] if word.isdigit()):
-    loss = compiled(torch.randn(size, 16))
+    loss = compiled(torch.randn(size, 16)).sum()
     loss.backward()
     values += [loss.item(), weight.grad.norm().item()]
 misses = counters["inductor"]["fxgraph_cache_miss"]

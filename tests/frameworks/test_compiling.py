@@ -44,6 +44,13 @@ def test_dynamic_graphs_serve_other_data_in_every_variant(job):
     assert (second.result["traced"], second.result["compiled"]) == (0, 0)
 
 
+def test_a_variant_that_does_not_fit_counts_as_no_saving(job):
+    job("compiled_job.py", "dynamic", "guarded", "no-loops", 8)
+    other = job("compiled_job.py", "dynamic", "guarded", "no-loops", 40)
+    assert other.result["compiled"] == 2
+    assert (other.summary["artifacts_restored"], other.summary["startup_seconds_saved"]) == (0, 0)
+
+
 def test_an_edit_of_a_custom_operator_takes_effect_in_a_new_container(job):
     def run(*words):
         return job("custom_operator_job.py", *words).result
@@ -63,11 +70,10 @@ def test_a_job_that_extends_inductor_neither_gives_nor_takes_graphs(job):
 
 
 def test_warm_local_cache_stays_warm_and_is_shared(job, host):
-    no_vectors = {"ATEN_CPU_CAPABILITY": "default"}  # as a GPU's graphs have none
-    warm = {"TORCHINDUCTOR_CACHE_DIR": host.new_folder(), **no_vectors}
-    job("compiled_job.py", 8, steered=False, **warm)
-    assert job("compiled_job.py", 8, **warm).result["compiled"] == 0
-    assert job("compiled_job.py", 8, **no_vectors).result["compiled"] == 0
+    warm = {"TORCHINDUCTOR_CACHE_DIR": host.new_folder()}
+    job("compiled_job.py", 8, "no-loops", steered=False, **warm)
+    assert job("compiled_job.py", 8, "no-loops", **warm).result["compiled"] == 0
+    assert job("compiled_job.py", 8, "no-loops").result["compiled"] == 0
 
 
 def test_what_we_leave_in_pytorchs_folder_asks_for_no_redis(job, host):

@@ -59,8 +59,10 @@ def test_loops_are_written_anew_for_another_vector_width(build):
         assert later["values"] == pytest.approx(first["values"], rel=1e-5)
 
 
-def test_loops_are_written_anew_for_another_number_of_threads(build):
-    assert [build(OMP_NUM_THREADS=count)["compiled"] for count in (1, 2, 2)] == [True, True, False]
+@pytest.mark.parametrize("vectors", [{}, {"ATEN_CPU_CAPABILITY": "default"}], ids=len)
+def test_each_number_of_threads_keeps_loops_of_its_own(build, vectors):
+    compiled = [build(OMP_NUM_THREADS=count, **vectors)["compiled"] for count in (1, 2, 2, 1)]
+    assert compiled == [True, True, False, False]
 
 
 def test_a_job_that_builds_nothing_still_asks_for_amx(job):

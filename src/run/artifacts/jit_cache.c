@@ -100,8 +100,10 @@ static void restore_file(atdb_run *run, const atdb_path *folder, const char *nam
     if (!file)
         return;
     const bool written = unpack(run, entry, write_to_file, file) == ATDB_OK;
-    if (fclose(file) == 0 && written && link(draft.text, path.text) == 0)
+    if (fclose(file) == 0 && written && link(draft.text, path.text) == 0) {
         entry->restored = entry->found;
+        entry->uses++;
+    }
     unlink(draft.text);
 }
 

@@ -97,6 +97,7 @@ static atdb_status get(exchange *x, atdb_error *err)
     if (held) {
         ATDB_TRY(send_artifact(x, held, err));
         entry->restored = held;
+        entry->uses++;
         return ATDB_OK;
     }
     if (entry && x->asked.sort == ATDB_ARTIFACT_KERNEL)
@@ -111,6 +112,13 @@ static atdb_artifact_outcome has(exchange *x)
 {
     const atdb_artifact_entry *entry = atdb_run_find_artifact(x->run, x->id, x->fd);
     return entry && atdb_artifact_latest(entry) ? ATDB_ARTIFACT_PRESENT : ATDB_ARTIFACT_ABSENT;
+}
+
+static void note_unused(exchange *x)
+{
+    atdb_artifact_entry *entry = atdb_run_find_artifact(x->run, x->id, x->fd);
+    if (entry)
+        entry->uses--;
 }
 
 static atdb_status put(exchange *x, atdb_error *err)
@@ -154,6 +162,8 @@ static atdb_status answer(exchange *x, uint32_t verb, atdb_error *err)
         save_all(x);
     else if (verb == ATDB_IPC_GRAPH_LOADED)
         atdb_artifacts_note_loading(&x->run->artifacts, x->asked.build_ms);
+    else if (verb == ATDB_IPC_ARTIFACT_UNUSED)
+        note_unused(x);
     else
         atdb_artifacts_note(&x->run->artifacts, x->id.name);
     (void)reply(x->fd, outcome, 0, UINT64_MAX);

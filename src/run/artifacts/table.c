@@ -256,7 +256,7 @@ atdb_artifact_tally atdb_artifacts_tally(atdb_artifacts *table)
     for (const atdb_artifact_entry *entry = table->latest; entry; entry = entry->next) {
         const atdb_held_artifact *made = entry->made;
         const atdb_held_artifact *restored = entry->restored;
-        const bool served = restored && (!made || made == restored);
+        const bool served = restored && entry->uses > 0 && (!made || made == restored);
         tally.restored += served;
         build_ms += served && !made ? restored->build_ms : 0; /* or this run has spent that time */
         tally.made += made != NULL;

@@ -17,7 +17,7 @@ HEADING_START = b"# for "
 
 def has_loops(graph: bytes) -> bool:
     """A pickled graph holds its source as plain text."""
-    return b"at::vec::" in graph or b"#pragma omp" in graph
+    return any(mark in graph for mark in (b"at::vec::", b"#pragma omp", b"for(int64_t "))
 
 
 def own_heading() -> bytes:

@@ -1,8 +1,9 @@
 """What PyTorch's cache keys leave out: the code behind a job's own operators and tensor types.
 
 A key names a custom operator, but not its backward formula or the shapes that it claims to give.
-PyTorch's folder is stale after an edit of those until it is cleared, and a new container has none.
-Ours would stay stale, on every host.
+It names a DTensor's layout, but not the rank whose shard the graph cuts. PyTorch's folder is stale
+after a change of those until it is cleared, and a new container has none. Ours would stay stale, on
+every host.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import extensions
+from . import extensions, switches
 from .helper import HELPER, Cache, Verb
 
 # Their code is PyTorch's own, which every key covers.
@@ -38,15 +39,19 @@ def calls_custom_operator(node: Any) -> bool:
 
 
 def has_custom_type(node: Any) -> bool:
+    """PyTorch's own tensors that wrap others count too: tracing runs their code on their state."""
     value = node.meta.get("example_value")
-    is_tensor = isinstance(value, importlib.import_module("torch").Tensor)
-    return is_tensor and type(value).__module__.partition(".")[0] != "torch"
+    if isinstance(value, importlib.import_module("torch").Tensor):
+        is_foreign = type(value).__module__.partition(".")[0] != "torch"
+        return is_foreign or hasattr(value, "__tensor_flatten__")
+    fake_classes = importlib.import_module("torch._library.fake_class_registry")
+    return isinstance(value, fake_classes.FakeScriptObject)
 
 
 def facts_before_tracing(graph: Any) -> list[str] | None:
     """Such code decides what tracing gives, so the graph is traced anew. Its parts are shared."""
     is_custom = (calls_custom_operator(node) or has_custom_type(node) for node in nodes_of(graph))
-    return None if any(is_custom) else []
+    return None if any(is_custom) else switches.of_tracing()
 
 
 def facts_after_tracing(graph: Any) -> list[str]:
@@ -81,7 +86,11 @@ def watch(cache: Cache, module: Any, name: str, facts: Callable[[Any], list[str]
         made = stock(*args, **kwargs)
         with cache.guarded():
             graph = (*args, *kwargs.values())[0]
-            facts_of_key[made[0]] = None if is_extended() else facts(graph)
+            key, found = made[0], None if is_extended() else facts(graph)
+            # A graph is stored only after its backward pass. If the key has stood for two graphs
+            # by then, it is not known which of them that is.
+            if facts_of_key.setdefault(key, found) != found:
+                facts_of_key[key] = None
         return made
 
     setattr(module, name, make_key)

@@ -20,7 +20,7 @@ from .signals import is_from_signal_handler
 REPLY = struct.Struct("=QQ")
 REPLY_S = 3.0
 
-Verb = enum.IntEnum("Verb", "GET HAS PUT SAVE NOTE LOADED", start=0)
+Verb = enum.IntEnum("Verb", "GET HAS PUT SAVE NOTE LOADED UNUSED", start=0)
 Sort = enum.IntEnum("Sort", "KERNEL GRAPH TIMED", start=0)
 Outcome = enum.IntEnum("Outcome", "PENDING ABSENT LEASED PRESENT", start=0)
 
@@ -143,6 +143,10 @@ class Cache:
 
     def lacks(self, name: str, sort: Sort) -> bool:
         return self.is_on and not HELPER.ask(Verb.HAS, self.name, name, sort).present
+
+    def note_unused(self, name: str, sort: Sort) -> None:
+        """What `get` gave did not fit, so it has saved no time."""
+        HELPER.ask(Verb.UNUSED, self.name, name, sort)
 
     def put(self, name: str, sort: Sort, content: bytes, build_s: float = 0) -> None:
         if self.is_on:

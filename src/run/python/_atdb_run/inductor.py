@@ -15,14 +15,14 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import cpu_loops, extensions, graph_keys, time_saved
+from . import cpu_loops, extensions, graph_keys, switches, time_saved
 from .helper import Cache, Sort, name_for
 
 CACHE = Cache("inductor", "torch")
 HIDDEN_KEY = "atdb_remote_key"
 
-# One key can have graphs for several ranges of sizes. A remote cache holds one value for a key, so
-# the others get keys of their own.
+# One key can have graphs for several ranges of sizes, and with loops for several CPUs. A remote
+# cache holds one value for a key, so the others get keys of their own.
 MOST_VARIANTS = 8
 latest_variant: dict[str, str] = {}
 own_variants: set[str] = set()  # that this process has compiled, and so has in its local cache
@@ -42,14 +42,6 @@ def sort_of_graphs() -> Sort:
     return Sort.TIMED if timed else Sort.GRAPH
 
 
-def name_of(label: str, key: str) -> str | None:
-    """None if it may not be shared. PyTorch's key also lacks Python's version, which pickles depend
-    on, and the host's vector width, which generated C++ does."""
-    facts = graph_keys.facts_for(key)
-    cpu = importlib.import_module("torch.backends.cpu").get_cpu_capability()
-    return None if facts is None else name_for(label, key, sys.version_info[:2], cpu, *facts)
-
-
 class Backend:
     def __init__(
         self,
@@ -58,20 +50,39 @@ class Backend:
         seconds_of: Callable[[bytes], float] = time_saved.build_seconds,
     ) -> None:
         self.label, self.sort, self.seconds_of = label, sort, seconds_of
+        self.for_other_cpus: set[str] = set()  # keys under which `get` found such a graph
+
+    def name_of(self, key: str) -> str | None:
+        """None if it may not be shared. PyTorch's key also lacks Python's version, which pickles
+        depend on, and the host's vector width, which generated C++ does."""
+        facts = graph_keys.facts_for(key)
+        if facts is None:
+            return None
+        # Read now, since a traced graph that hits loads its parts without making their keys.
+        settings = switches.of_inductor() if self.label == "graph" else []
+        cpu = importlib.import_module("torch.backends.cpu").get_cpu_capability()
+        return name_for(self.label, key, sys.version_info[:2], cpu, *facts, *settings)
 
     def get(self, key: str) -> bytearray | None:
         with CACHE.guarded():
-            name = name_of(self.label, key)
+            name = self.name_of(key)
             if name and (content := CACHE.get(name, self.sort()).content):
-                return cpu_loops.without_heading(content)
+                if graph := cpu_loops.without_heading(content):
+                    return graph
+                self.for_other_cpus.add(key)
         return None
+
+    def note_unused(self, key: str) -> None:
+        with CACHE.guarded():
+            if name := self.name_of(key):
+                CACHE.note_unused(name, self.sort())
 
     def put(self, key: str, value: bytes) -> None:
         """A graph goes where the search for it ended: at a free place, or at one that failed."""
         with CACHE.guarded():
             variant = latest_variant.get(key, key)
             own_variants.add(variant)
-            if name := name_of(self.label, variant):
+            if name := self.name_of(variant):
                 CACHE.put(name, self.sort(), cpu_loops.with_heading(value), self.seconds_of(value))
 
 
@@ -86,12 +97,14 @@ def attach(remote_cache: Any, name: str, ours: Backend, has_own: Callable[[], ob
 
 def offer_local_hit(remote: Any, key: str, content: bytes) -> None:
     """What PyTorch's folder had already may be new to us. Under what load it was timed is unknown,
-    and so is the processor that any loops were written for."""
+    and so are the processor that any loops were written for and the settings that a graph was
+    traced under."""
     backend = remote.backend
     with CACHE.guarded():
-        name = name_of(backend.label, remote._get_key(key))
+        name = backend.name_of(remote._get_key(key))
         is_fit = backend.sort() == Sort.GRAPH and not cpu_loops.has_loops(content)
-        if name and is_fit and CACHE.lacks(name, Sort.GRAPH):
+        # Asking also puts an artifact that we do have into the run's recording.
+        if name and is_fit and CACHE.lacks(name, Sort.GRAPH) and backend.label == "graph":
             value = {"data": base64.b64encode(content).decode(), "time_taken_ms": 0}
             CACHE.put(name, Sort.GRAPH, json.dumps(value).encode())
 
@@ -109,14 +122,16 @@ def with_variants(stock: Callable[..., Iterator[Any]]) -> Callable[..., Iterator
                 raise
         for index in range(MOST_VARIANTS):
             variant = f"{key}-{index}" if index else key
-            if remote._get_key(variant) in own_variants:
+            remote_key = remote._get_key(variant)
+            if remote_key in own_variants:
                 continue
-            latest_variant[remote._get_key(key)] = remote._get_key(variant)
-            found = list(stock(cls, False, remote, variant))
-            if not found:
+            latest_variant[remote._get_key(key)] = remote_key
+            if found := list(stock(cls, False, remote, variant)):
+                time_saved.note_graph_arrival()
+                yield from found
+            elif remote_key not in remote.backend.for_other_cpus:
                 return
-            time_saved.note_graph_arrival()
-            yield from found
+            remote.backend.note_unused(remote_key)
 
     return candidates
 

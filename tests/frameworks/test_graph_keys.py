@@ -1,0 +1,31 @@
+"""A job never gets a graph that PyTorch's key cannot tell from its own."""
+
+
+def test_a_rank_gets_its_own_shard(job):
+    assert [job("sharded_job.py", rank).result for rank in (0, 1)] == [[0, 1], [2, 3]]
+
+
+def test_a_job_gets_what_its_own_settings_ask_for(job):
+    def run(setting):
+        result = job("switching_job.py", setting).result
+        return (*result["dtypes"], result["flash"], result["traced"])
+
+    assert run("none") == ("float32", "float32", True, 1)
+    assert run("plain-attention") == ("float32", "float32", False, 1)
+    assert run("doubles") == ("float32", "float64", True, 1)
+    assert run("bf16") == ("bfloat16", "float32", True, 1)
+    assert run("fp16") == ("float16", "float32", True, 1)
+    assert run("bf16") == ("bfloat16", "float32", True, 0)
+    assert run("plain-attention") == ("float32", "float32", False, 0)
+
+
+def test_a_graph_is_not_stored_under_the_settings_of_a_later_one(job):
+    job("switching_job.py", "bf16", "fp16")
+    assert job("switching_job.py", "fp16").result["dtypes"][0] == "float16"
+
+
+def test_a_stale_graph_in_pytorchs_folder_does_not_spread(job, host):
+    warm = {"TORCHINDUCTOR_CACHE_DIR": host.new_folder()}
+    job("switching_job.py", "none", steered=False, **warm)
+    job("switching_job.py", "plain-attention", **warm)
+    assert not job("switching_job.py", "plain-attention").result["flash"]
