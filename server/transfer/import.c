@@ -159,8 +159,8 @@ typedef struct intake {
     FILE *draft; /* of the journal */
     atdb_arena scratch;
     uint64_t restored;
-    uint64_t plans, artifacts, deletions,
-        idle_deletions; /* left out; the last would delete nothing here */
+    uint64_t plans, artifacts, chunks; /* left out, as are the next two */
+    uint64_t deletions, idle_deletions; /* the last would delete nothing here */
     uint64_t weight;
 } intake;
 
@@ -247,6 +247,7 @@ static atdb_status admit(void *context, const atdb_record *record, atdb_error *e
     if (!in->terms->trust_plans && atdb_record_has(record, ATDB_HOLDS_CODE)) {
         in->plans += record->key.kind == ATDB_KIND_PLAN;
         in->artifacts += record->key.kind == ATDB_KIND_ARTIFACT;
+        in->chunks += record->key.kind == ATDB_KIND_CHUNK;
         return ATDB_OK;
     }
     return record->key.kind == ATDB_KIND_ARTIFACT ? stage_artifact(in, record, err)
@@ -278,6 +279,7 @@ static atdb_status stage(intake *in, FILE **upload, Atdb__ImportSummary *summary
     atdb_omit(omitted, in->plans, "plans, which hold GPU code; --trust-plans takes them");
     atdb_omit(omitted, in->artifacts,
               "artifacts, which are code that runs on the host; --trust-plans takes them");
+    atdb_omit(omitted, in->chunks, "chunks, which hold the content of that code");
     atdb_omit(omitted, in->deletions,
               "deletions of records that this store holds; --deletions applies them");
     atdb_omit(omitted, in->idle_deletions, "deletions of records that this store does not hold");

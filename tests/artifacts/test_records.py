@@ -97,7 +97,8 @@ def test_maps_carry_them_whole_and_only_when_trusted(host):
     evaluate(host, source, f"[{KERNEL}, compile_once('other')]")
     (wanted,) = (record for record in listed(source) if record["name"] == "kernel")
     atdb(source, "export", path, "--hash", wanted["hash"])
-    assert "left out 1: artifacts" in host.call(ATDB, "import", path, "--server", target.socket).err
+    refused = host.call(ATDB, "import", path, "--server", target.socket).err
+    assert "left out 1: artifacts" in refused and "left out 3: chunks" in refused
     assert not listed(target) and not listed(target, "--kind=chunk")
     atdb(target, "import", path, "--trust-plans")
     assert len(listed(target, "--kind=chunk")) == 3
