@@ -87,7 +87,7 @@ static atdb_status tune_one(atdb_local_worker *l, const atdb_group *group, doubl
     item->default_is_wrong = atdb_default_is_wrong(record);
     if (item->already_tuned)
         return ATDB_OK;
-    if (!group->check_only || !item->default_is_wrong)
+    if (!item->default_is_wrong || !(group->check_only || group->follows_job))
         return atdb_local_worker_upload(l, &tuned, again, err);
     report_finding(l, group, &tuned);
     return ATDB_OK;

@@ -142,14 +142,15 @@ atdb_phrase atdb_phrase_wrong_default(const Atdb__Record *record)
 atdb_wrong_default_notice atdb_wrong_default_notice_of(const Atdb__Record *record)
 {
     const Atdb__Key *key = record->key;
+    const bool is_range = record->body_case == ATDB__RECORD__BODY_RANGE;
     atdb_wrong_default_notice notice = {""};
     atdb_append(notice.text, sizeof notice.text,
-                "With %s, the library's own pick gives wrong results for %s (%s). Earlier runs "
-                "that left this "
-                "problem to the library were affected.",
+                "With %s, the library's own pick gives wrong results for %s%s (%s). Earlier runs "
+                "that left %s to the library were affected.",
                 atdb_phrase_libraries(key->problem, key->versions).text,
+                is_range ? "one or more sizes of " : "",
                 atdb_phrase_subject(key->problem, NULL).text,
-                atdb_phrase_wrong_default(record).text);
+                atdb_phrase_wrong_default(record).text, is_range ? "such a size" : "this problem");
     return notice;
 }
 

@@ -60,8 +60,9 @@ def test_a_right_range_leaves_a_deterministic_job_alone(host):
 def test_sizes_whose_defaults_are_wrong_still_become_a_range(host):
     site = Site(host, SPLITS)
     each = "; ".join(f"{JOB} 'gemm m=16 k=200 n={n}'" for n in (9, 11, 14, 17, 21, 23, 26, 30))
-    site.atdb("run", "--tune", "--", "sh", "-c", each + "; true")
+    ran = site.atdb("run", "--tune", "--", "sh", "-c", each + "; true")
     assert len(listed(site.daemon, "--kind", "range")) == 1
+    assert ran.err.count("wrong results for one or more sizes of bf16 NN 16x[") == 1
     site.run(SIZE)
 
 
