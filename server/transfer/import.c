@@ -159,7 +159,7 @@ typedef struct intake {
     FILE *draft; /* of the journal */
     atdb_arena scratch;
     uint64_t restored;
-    uint64_t plans, artifacts, chunks; /* left out, as are the next two */
+    uint64_t plans, artifacts, chunks;  /* left out, as are the next two */
     uint64_t deletions, idle_deletions; /* the last would delete nothing here */
     uint64_t weight;
 } intake;

@@ -150,12 +150,12 @@ typedef enum atdb_ipc_verb {
     ATDB_IPC_SAVE_XLA, /* all that the process has so far; answered before they are stored */
     /* src/run/python/_atdb_run/helper.py has the rest in the same order. */
     ATDB_IPC_GET_ARTIFACT,
-    ATDB_IPC_HAS_ARTIFACT,   /* the same, without the content */
-    ATDB_IPC_PUT_ARTIFACT,   /* answered before it is stored */
-    ATDB_IPC_SAVE_ARTIFACTS, /* answered once all are stored, or the daemon has stopped taking them
-                              */
-    ATDB_IPC_NOTE,           /* the name is a sentence for the summary */
-    ATDB_IPC_GRAPH_LOADED,   /* a restored graph has just taken `build_ms` to load */
+    ATDB_IPC_HAS_ARTIFACT,    /* the same, without the content */
+    ATDB_IPC_PUT_ARTIFACT,    /* answered before it is stored */
+    ATDB_IPC_SAVE_ARTIFACTS,  /* answered once all are stored, or the daemon has stopped taking them
+                               */
+    ATDB_IPC_NOTE,            /* the name is a sentence for the summary */
+    ATDB_IPC_GRAPH_LOADED,    /* a restored graph has just taken `build_ms` to load */
     ATDB_IPC_ARTIFACT_UNUSED, /* the process was given it, but found that it does not fit */
     ATDB_IPC_VERBS
 } atdb_ipc_verb;

@@ -31,7 +31,7 @@ typedef struct atdb_artifact_entry {
 
     _Atomic(atdb_held_artifact *) made;
     _Atomic(atdb_held_artifact *) restored; /* whichever of those a process was given */
-    atomic_int uses; /* how often, less the times that it did not fit */
+    atomic_int uses;                        /* how often, less the times that it did not fit */
     atomic_bool saw_busy_gpu;
     pid_t compiler; /* that holds the lease, or 0; the table's mutex guards it */
     bool lease_expired;
