@@ -2,7 +2,7 @@
 
 $(BUILD)/obj/server/routes/page.o: $(wildcard server/dashboard/*)
 $(BUILD)/obj/src/run/python.o: $(wildcard src/run/python/*.py src/run/python/*/*.py)
-$(BUILD)/obj/src/cli/audit/program.o: src/cli/audit/program.template
+$(BUILD)/obj/src/cli/audit/program.o: $(wildcard src/cli/audit/templates/*)
 $(BUILD)/obj/src/gpu/copy.o: src/gpu/copy.ptx $(BUILD)/gen/copy.fatbin
 $(BUILD)/obj/src/tuner/measure/kernels.o: src/tuner/measure/kernels.cu src/tuner/measure/kernel_args.h
 $(BUILD)/obj/src/tuner/gemm/cost_model.o: $(BUILD)/gen/lt_tiles.inc $(BUILD)/gen/lt_clusters.inc

@@ -73,6 +73,11 @@ cublasComputeType_t atdb_cublas_compute(atdb_compute compute)
     return computes[compute].type;
 }
 
+int32_t atdb_cublaslt_scale_mode(atdb_scaling scaling)
+{
+    return scale_modes[scaling];
+}
+
 atdb_dtype atdb_dtype_of_cuda(int32_t type)
 {
     for (size_t i = 1; i < ATDB_COUNT(dtypes); i++)

@@ -18,6 +18,7 @@ extern const atdb_lt_attribute atdb_lt_attributes[];
 
 cudaDataType_t atdb_cuda_dtype(atdb_dtype dtype);
 cublasComputeType_t atdb_cublas_compute(atdb_compute compute);
+int32_t atdb_cublaslt_scale_mode(atdb_scaling scaling);
 
 /* The inverses; 0 for a value that we do not model. */
 atdb_dtype atdb_dtype_of_cuda(int32_t type);

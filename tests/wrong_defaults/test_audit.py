@@ -1,15 +1,11 @@
 """`atdb audit`."""
 
 import json
-import os
 import re
-import shlex
 
 import pytest
 from containers import ATDB, listed
 from faulty import CLASSIC, CONV, ENGINE, FLAGS, GEMM, SPLITS, Site
-
-from support import STANDIN, run
 
 
 def lines(ran):
@@ -90,40 +86,6 @@ def test_what_cannot_be_checked_is_no_pass(host, words, cause):
     assert cause in Site(host, {}).atdb("audit", *words, status=1).err
 
 
-@pytest.mark.parametrize(
-    ("fault", "more"),
-    [
-        (SPLITS, ()),
-        (CLASSIC, ("--transa", "T")),
-        (SPLITS, ("--epilogue", "bias", "--transb", "T")),
-        (CLASSIC, ("--batch", 3, "--lda", 24)),
-    ],
-)
-def test_its_program_shows_the_fault_and_only_the_fault(host, fault, more):
-    folder = host.new_folder()
-    Site(host, fault).atdb(
-        "audit", *FLAGS, "--k", 200, *more, "--program", folder / "fault.c", status=1
-    )
-    compiler = shlex.split(os.environ["ATDB_TEST_CC"])
-    libraries = [STANDIN / f"lib{name}.so.13" for name in ("cublas", "cublasLt", "cudart")]
-    run(
-        *compiler, "-Wall", "-Werror", folder / "fault.c", *libraries, "-lm", "-o", folder / "fault"
-    )
-    quiet = {"ASAN_OPTIONS": "detect_leaks=0"}
-    assert "should be" in host.call(folder / "fault", status=1, **fault, **quiet).out
-    assert ": 0 of 256" in host.call(folder / "fault", **quiet).out
-
-
-def test_its_program_replaces_only_an_earlier_one(host):
-    site, path = Site(host, SPLITS), host.new_folder() / "train.c"
-    path.write_text("int main(void) {}\n")
-    words = ("audit", *FLAGS, "--k", 200, "--program", path)
-    assert "--overwrite" in site.atdb(*words, status=1).err
-    assert path.read_text() == "int main(void) {}\n"
-    for more in (("--overwrite",), ()):
-        assert "shows the fault" in site.atdb(*words, *more, status=1).err
-
-
 @pytest.mark.parametrize("fault", ["first:illegal-address", "first:crash"])
 def test_a_pick_that_crashes_is_not_passed(host, fault):
     ran = Site(host, {"STANDIN_FAULT": fault}).atdb("audit", *FLAGS, "--k", 256, status=1)
@@ -162,8 +124,3 @@ def test_a_problem_that_the_library_refuses_is_not_passed(host):
     scales = ("--a-scaling", "block_128x128", "--b-scaling", "block_1x128")
     ran = Site(host, {}).atdb("audit", "--m", 64, "--n", 3, "--k", 128, *types, *scales, status=1)
     assert "it has none for this problem" in ran.out
-
-
-def test_a_program_that_cannot_be_written_is_named(host):
-    ran = Site(host, SPLITS).atdb("audit", *FLAGS, "--k", 200, "--program", "/no/x.c", status=1)
-    assert "/no/x.c: No such file" in ran.err

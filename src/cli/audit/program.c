@@ -1,44 +1,51 @@
 #include "cli/audit/program.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/spool.h"
-#include "gpu/lt_descriptors.h"
-#include "problem/gemm/gemm.h"
+#include "cli/audit/program_macros.h"
+#include "record/convert.h"
 #include "record/wrong_defaults.h"
 
 #define FIRST_LINE "/* Written by `atdb audit`. It exits with 1 if the library's result is wrong.\n"
 
-__asm__(".pushsection .rodata\n"
-        "atdb_program_template:\n"
-        ".incbin \"src/cli/audit/program.template\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char atdb_program_template[] __attribute__((visibility("hidden")));
+/* Where a template takes the macros and the code for arrays. That is after its headers, whose
+ * parameters have some of the macros' names. */
+#define PLACE_OF_PROBLEM "@PROBLEM@\n"
 
-static const char *const formats[] = {[ATDB_FP16] = ".type = CUDA_R_16F, 5, 10",
-                                      [ATDB_BF16] = ".type = CUDA_R_16BF, 8, 7",
-                                      [ATDB_FP32] = ".type = CUDA_R_32F, 8, 23",
-                                      [ATDB_FP64] = ".type = CUDA_R_64F, 11, 52",
-                                      [ATDB_FP8_E4M3] = ".type = CUDA_R_8F_E4M3, 4, 3",
-                                      [ATDB_FP8_E5M2] = ".type = CUDA_R_8F_E5M2, 5, 2"};
+#define EMBED_TEMPLATE(name)                                                                       \
+    __asm__(".pushsection .rodata\n"                                                               \
+            "atdb_" #name "_template:\n"                                                           \
+            ".incbin \"src/cli/audit/templates/" #name ".template\"\n"                             \
+            ".byte 0\n"                                                                            \
+            ".popsection");                                                                        \
+    extern const char atdb_##name##_template[] __attribute__((visibility("hidden")))
 
-static const char *const computes[] = {[ATDB_COMPUTE_FP32] = "32F",
-                                       [ATDB_COMPUTE_TF32] = "32F_FAST_TF32",
-                                       [ATDB_COMPUTE_FP64] = "64F",
-                                       [ATDB_COMPUTE_FP16] = "16F"};
+EMBED_TEMPLATE(arrays);
+EMBED_TEMPLATE(gemm);
+EMBED_TEMPLATE(conv);
+
+/* Of a convolution: the pick that the first finding describes. Its kind is 0 if none is stored. */
+static atdb_recipe wrong_pick_of(const Atdb__Result *result)
+{
+    for (size_t i = 0; i < result->n_rejected; i++)
+        if (strcmp(result->rejected[i]->detail, (*result->wrong_defaults)->detail) == 0)
+            return atdb_recipe_decode(result->rejected[i]->recipe);
+    return (atdb_recipe){0};
+}
 
 bool atdb_program_can_show(const Atdb__Record *record)
 {
     atdb_problem problem;
     const atdb_gemm *gemm = &problem.gemm;
-    return record->result->n_wrong_defaults && (*record->result->wrong_defaults)->call &&
-           atdb_problem_decode(record->key->problem, &problem, NULL) == ATDB_OK &&
-           problem.kind == ATDB_KIND_GEMM && gemm->compute != ATDB_COMPUTE_INT32 &&
-           !gemm->device_scalars && !gemm->a_scaling && !gemm->c_type &&
+    if (!record->result->n_wrong_defaults ||
+        atdb_problem_decode(record->key->problem, &problem, NULL) != ATDB_OK)
+        return false;
+    if (problem.kind == ATDB_KIND_CONV)
+        return !problem.conv.epilogue && wrong_pick_of(record->result).kind == ATDB_RECIPE_ENGINE;
+    return (*record->result->wrong_defaults)->call && gemm->compute != ATDB_COMPUTE_INT32 &&
            (gemm->epilogue == ATDB_EPILOGUE_NONE || gemm->epilogue == ATDB_EPILOGUE_BIAS);
 }
 
@@ -67,50 +74,25 @@ static void print_remark(FILE *to, const char *text)
     fputc('\n', to);
 }
 
-static void print_problem(FILE *to, const atdb_gemm *gemm, const Atdb__DefaultCall *call)
+static void print_program(FILE *to, const Atdb__Record *record, const atdb_problem *problem)
 {
-    const struct {
-        const char *name;
-        int64_t value;
-    } numbers[] = {{"K", gemm->k},
-                   {"BATCH", gemm->batch},
-                   {"TRANS_A", gemm->trans_a},
-                   {"TRANS_B", gemm->trans_b},
-                   {"BETA", gemm->beta_nonzero},
-                   {"OUT_OF_PLACE", gemm->out_of_place},
-                   {"BIAS_ALIGNMENT", gemm->align_bias},
-                   {"SM_TARGET", gemm->sm_target},
-                   {"FAST_ACCUM", gemm->fast_accum},
-                   {"CLASSIC", call->classic},
-                   {"OWN_WORKSPACE", call->own_workspace},
-                   {"WORKSPACE_BYTES", call->workspace_bytes},
-                   {"FULL_PRECISION_SUMS", call->full_precision_sums}};
-    for (size_t i = 0; i < ATDB_COUNT(numbers); i++)
-        fprintf(to, "#define %s %" PRId64 "\n", numbers[i].name, numbers[i].value);
-    fprintf(to, "#define COMPUTE CUBLAS_COMPUTE_%s\n#define SCALE %s\n", computes[gemm->compute],
-            formats[atdb_gemm_scale_type(gemm)]);
-    for (int operand = ATDB_A; operand < ATDB_OPERANDS; operand++) {
-        const atdb_matrix m = atdb_gemm_matrix(gemm, operand);
-        fprintf(to,
-                "#define MATRIX_%c %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRIu32
-                "\n",
-                "ABCD"[operand], formats[m.dtype], m.rows, m.columns, m.ld, m.stride, m.alignment);
-    }
-}
-
-/* The macros come after the headers, whose parameters have some of the same names. */
-static void print_program(FILE *to, const Atdb__Record *record, const atdb_gemm *gemm)
-{
-    const char *body = strstr(atdb_program_template, "#define CHECK");
+    const bool is_conv = problem->kind == ATDB_KIND_CONV;
+    const char *template = is_conv ? atdb_conv_template : atdb_gemm_template;
+    const char *place = strstr(template, PLACE_OF_PROBLEM);
     fputs(FIRST_LINE " *\n", to);
     print_remark(to, record->device);
     print_remark(to, atdb_phrase_libraries(record->key->problem, record->key->versions).text);
     print_remark(to, atdb_phrase_subject(record->key->problem, NULL).text);
     print_remark(to, atdb_phrase_wrong_default(record).text);
-    fprintf(to, " *\n *   nvcc THIS_FILE.c -lcublas -lcublasLt && ./a.out\n */\n%.*s",
-            (int)(body - atdb_program_template), atdb_program_template);
-    print_problem(to, gemm, (*record->result->wrong_defaults)->call);
-    fprintf(to, "\n%s", body);
+    fprintf(to, " *\n *   nvcc -O2 THIS_FILE.c %s && ./a.out\n */\n%.*s",
+            is_conv ? "-lcudnn" : "-lcublas -lcublasLt", (int)(place - template), template);
+    if (is_conv) {
+        const atdb_recipe pick = wrong_pick_of(record->result);
+        atdb_program_define_conv(to, &problem->conv, &pick.engine);
+    } else {
+        atdb_program_define_gemm(to, &problem->gemm, (*record->result->wrong_defaults)->call);
+    }
+    fprintf(to, "\n%s\n%s", atdb_arrays_template, place + strlen(PLACE_OF_PROBLEM));
 }
 
 atdb_status atdb_program_write(const Atdb__Record *record, const char *path, atdb_error *err)
@@ -119,7 +101,7 @@ atdb_status atdb_program_write(const Atdb__Record *record, const char *path, atd
     FILE *spool = NULL;
     ATDB_TRY(atdb_problem_decode(record->key->problem, &problem, err));
     ATDB_TRY(atdb_spool_open_in_memory(&spool, err));
-    print_program(spool, record, &problem.gemm);
+    print_program(spool, record, &problem);
     const atdb_status status = atdb_spool_publish(spool, path, err);
     atdb_spool_close(&spool);
     if (status != ATDB_OK)

@@ -1,4 +1,4 @@
-/* A C program that shows a wrong default, and needs only the CUDA toolkit. */
+/* A C program that shows a wrong default, and needs only NVIDIA's libraries. */
 #ifndef ATDB_CLI_AUDIT_PROGRAM_H
 #define ATDB_CLI_AUDIT_PROGRAM_H
 
@@ -6,8 +6,8 @@
 
 #include "record/record.h"
 
-/* Whether there can be one for the record's problem: a GEMM of floating-point numbers, with host
- * scalars, no epilogue but a bias, and neither an FP8 output nor arrays of scales. */
+/* Whether there can be one for the record's problem: one of floating-point numbers, with no
+ * epilogue but a GEMM's bias. */
 bool atdb_program_can_show(const Atdb__Record *record);
 
 /* Fails unless `path` is absent, empty or an earlier program of ours. */

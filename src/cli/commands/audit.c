@@ -47,11 +47,11 @@ static void say_what_was_done(const atdb_audit *audit)
         atdb_say(stderr, "atdb: not every replacement was stored: %s",
                  audit->storing_failure.message);
     if (audit->has_program)
-        atdb_say(stderr, "atdb: %s shows the fault with only the CUDA toolkit", program);
+        atdb_say(stderr, "atdb: %s shows the fault with only NVIDIA's libraries", program);
     else if (program && audit->wrong)
         atdb_say(stderr,
-                 "atdb: %s was not written: a program can show only a floating-point GEMM with "
-                 "host scalars and at most a bias, and no FP8 output or arrays of scales",
+                 "atdb: %s was not written: a program cannot show integers, or any epilogue but a "
+                 "GEMM's bias",
                  program);
 }
 
