@@ -29,7 +29,7 @@ def read_backends(paths: tuple[str, ...]) -> list[str]:
     def step(owner: object, name: str) -> object:
         return getattr(owner, name, None)
 
-    backends = importlib.import_module("torch.backends")
+    backends: object = importlib.import_module("torch.backends")
     return [str(functools.reduce(step, path.split("."), backends)) for path in paths]
 
 
