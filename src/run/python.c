@@ -20,6 +20,7 @@
     X(helper, "_atdb_run/helper.py")                                                               \
     X(signals, "_atdb_run/signals.py")                                                             \
     X(extensions, "_atdb_run/extensions.py")                                                       \
+    X(switches, "_atdb_run/switches.py")                                                           \
     X(graph_keys, "_atdb_run/graph_keys.py")                                                       \
     X(time_saved, "_atdb_run/time_saved.py")                                                       \
     X(cpu_loops, "_atdb_run/cpu_loops.py")                                                         \

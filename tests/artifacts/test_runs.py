@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from compiling import evaluate
@@ -185,3 +186,9 @@ def test_cuda_jit_cache_keeps_its_own_files_and_shares_no_old_ones(host):
         os.utime(cache / "a/0" / name, (0, 0))
     ran = host.job(daemon, JIT + "files(3)", CUDA_CACHE_PATH=cache)
     assert ran.result == {"beef": "local", "dead": "local"} and ran.summary["artifacts_saved"] == 0
+
+
+def test_every_adapter_reaches_the_job(host):
+    sources = (Path(__file__).parents[2] / "src/run/python/_atdb_run").glob("[a-z]*.py")
+    modules = [f"_atdb_run.{source.stem}" for source in sources]
+    assert evaluate(host, host.daemon(), f"len([__import__(m) for m in {modules}])").result > 5

@@ -6,12 +6,13 @@ def test_a_rank_gets_its_own_shard(job):
 
 
 def test_a_job_gets_what_its_own_settings_ask_for(job):
-    def run(setting):
-        result = job("switching_job.py", setting).result
+    def run(setting, **variables):
+        result = job("switching_job.py", setting, **variables).result
         return (*result["dtypes"], result["flash"], result["traced"])
 
     assert run("none") == ("float32", "float32", True, 1)
     assert run("plain-attention") == ("float32", "float32", False, 1)
+    assert run("none", TORCH_CUDNN_SDPA_AVOID_RECOMPILE=1) == ("float32", "float32", True, 1)
     assert run("doubles") == ("float32", "float64", True, 1)
     assert run("bf16") == ("bfloat16", "float32", True, 1)
     assert run("fp16") == ("float16", "float32", True, 1)

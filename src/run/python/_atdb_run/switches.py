@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import re
 
 # Below `torch.backends`. A version that lacks one has no job that sets it.
@@ -23,6 +24,7 @@ READ_BY_TRACING = ("opt_einsum.enabled", "opt_einsum.strategy")
 
 # Of `torch._C`: a switch for each attention kernel, their order, and the precision of the plain one.
 ATTENTION_GETTER = re.compile(r"_get_(\w+_)?sdp_\w+")
+ATTENTION_VARIABLES = "TORCH_CUDNN_SDPA_"
 
 
 def read_backends(paths: tuple[str, ...]) -> list[str]:
@@ -38,6 +40,19 @@ def of_inductor() -> list[str]:
     return [str(default_dtype), *read_backends(READ_BY_INDUCTOR)]
 
 
+def of_attention() -> list[str]:
+    """Tracing fixes the kernel, and which calls cuDNN takes depends on its version."""
+    torch = importlib.import_module("torch")
+    getters = filter(ATTENTION_GETTER.fullmatch, dir(torch._C))
+    cudnn = getattr(torch._C, "_cudnn", None)  # asking `torch.backends` would initialise CUDA
+    variables = sorted(name for name in os.environ if name.startswith(ATTENTION_VARIABLES))
+    return [
+        *(f"{name} {getattr(torch._C, name)()}" for name in getters),
+        *(f"{name} {os.environ[name]}" for name in variables),
+        f"cudnn {cudnn and cudnn.getVersionInt()}",
+    ]
+
+
 def of_tracing() -> list[str]:
     """What is traced refers to what Inductor makes of it, so this includes Inductor's."""
     torch = importlib.import_module("torch")
@@ -46,9 +61,4 @@ def of_tracing() -> list[str]:
         for device in ("cpu", "cuda")
         if torch.is_autocast_enabled(device)
     ]
-    attention = [
-        f"{name} {getattr(torch._C, name)()}"
-        for name in dir(torch._C)
-        if ATTENTION_GETTER.fullmatch(name)
-    ]
-    return [*autocast, *attention, *read_backends(READ_BY_TRACING), *of_inductor()]
+    return [*autocast, *of_attention(), *read_backends(READ_BY_TRACING), *of_inductor()]
