@@ -215,6 +215,12 @@ atdb_writer atdb_caller_writer(const atdb_access *access, const atdb_caller *cal
     return writer;
 }
 
+bool atdb_caller_is_known(const atdb_access *access, const atdb_caller *caller)
+{
+    return token_right(access, bearer_token(caller)) != ATDB_MAY_PING ||
+           address_allows(access, caller, ATDB_MAY_WRITE);
+}
+
 bool atdb_caller_is_admin(const atdb_access *access, const atdb_caller *caller)
 {
     return atdb_caller_is_owner(caller) ||

@@ -46,6 +46,10 @@ atdb_status atdb_access_check(const atdb_access *access, const atdb_caller *call
  * its token. Empty for a caller who has neither. */
 atdb_writer atdb_caller_writer(const atdb_access *access, const atdb_caller *caller);
 
+/* Whether it has a token or may write, and so is more than any user of the host. An artifact holds
+ * a model's code, so only such a caller gets its content. */
+bool atdb_caller_is_known(const atdb_access *access, const atdb_caller *caller);
+
 /* Whether it is the daemon's own user or has an admin's token, and so may speak for any writer. */
 bool atdb_caller_is_admin(const atdb_access *access, const atdb_caller *caller);
 

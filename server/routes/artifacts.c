@@ -20,6 +20,8 @@ atdb_status atdb_handle_find_artifact(atdb_request *request, atdb_error *err)
 
     const atdb_writer caller = atdb_caller_writer(&request->daemon->access, &request->caller);
     Atdb__ArtifactAnswer answer = ATDB__ARTIFACT_ANSWER__INIT;
+    if (!atdb_caller_is_known(&request->daemon->access, &request->caller))
+        return atdb_reply_message(request, 200, &answer.base, err);
     atdb_txn txn;
     ATDB_TRY(atdb_store_read_begin(request->daemon->store, &txn, err));
     const atdb_status status =
@@ -46,6 +48,9 @@ atdb_status atdb_handle_chunk(atdb_request *request, atdb_error *err)
     atdb_key key;
     atdb_record record;
     atdb_txn txn;
+    if (!atdb_caller_is_known(&request->daemon->access, &request->caller))
+        return atdb_fail(err, ATDB_ERR_DENIED,
+                         "reading an artifact needs a token, or the right to write");
     ATDB_TRY(parse_digest(request->captures[0], digest, err));
     ATDB_TRY(atdb_chunk_key(&request->arena, digest, &key, err));
     ATDB_TRY(atdb_store_read_begin(request->daemon->store, &txn, err));

@@ -132,6 +132,7 @@ static atdb_status send_export(atdb_request *request, const atdb_format *format,
 atdb_status atdb_handle_export(atdb_request *request, atdb_error *err)
 {
     atdb_export_terms terms = {.format = &atdb_format_map};
+    terms.withholds_artifacts = !atdb_caller_is_known(&request->daemon->access, &request->caller);
     atdb_writing writing = {0};
     FILE *spooled = NULL;
     ATDB_TRY(parse_format(request, &terms.format, err));

@@ -23,7 +23,7 @@ typedef struct snapshot {
     atdb_arena scratch;
     atdb_export_rules rules;
     atdb_hash_set chunks; /* of the artifacts that a filter has passed */
-    uint64_t damaged, carried;
+    uint64_t damaged, carried, withheld;
     atdb_stored_visitor *visit_stored;
     atdb_record_visitor *visit_record;
     void *context;
@@ -64,7 +64,12 @@ static atdb_status pass_stored(const atdb_entry *entry, void *context, atdb_erro
     s->damaged += !entry->bytes.size;
     if (!entry->bytes.size)
         return ATDB_OK;
-    if (s->terms->filter.terms && entry->place.kind == ATDB_KIND_CHUNK)
+    if (s->terms->withholds_artifacts && entry->place.kind == ATDB_KIND_ARTIFACT) {
+        s->withheld++;
+        return ATDB_OK;
+    }
+    if ((s->terms->filter.terms || s->terms->withholds_artifacts) &&
+        entry->place.kind == ATDB_KIND_CHUNK)
         return ATDB_OK; /* it goes with its artifacts */
     if (s->terms->filter.terms)
         ATDB_TRY(note_filtered(s, entry, err));
@@ -217,6 +222,7 @@ atdb_status atdb_export(atdb_store *store, const atdb_export_terms *terms, atdb_
         atdb_log(ATDB_ERROR, "damage", "an export left out %s with a bad checksum",
                  atdb_phrase_count(s.damaged, "record").text);
     atdb_omit(&writing->omitted, s.damaged, "records that fail their checksums");
+    atdb_omit(&writing->omitted, s.withheld, "artifacts, which need a token or the right to write");
     writing->carried = s.carried;
     return refuse_nothing(terms, writing, err);
 }

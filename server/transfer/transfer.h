@@ -39,6 +39,7 @@ typedef struct atdb_export_terms {
     char *const
         *linked; /* other frameworks' names for the filter's device, which pass as it does */
     size_t linked_count;
+    bool withholds_artifacts;
 } atdb_export_terms;
 
 /* Writes one snapshot; the caller sets the writing's file and choices. Damaged records are left out

@@ -261,5 +261,7 @@ Atdb__ListedRecord *atdb_listed_record(atdb_arena *arena, Atdb__Record *record,
         return NULL;
     listed->kind = (char *)atdb_name_of(&atdb_kind_names, record->key->problem->kind_case);
     listed->record = record;
+    if (record->body_case == ATDB__RECORD__BODY_CHUNK) /* not every caller may read that */
+        record->chunk->zstd = (ProtobufCBinaryData){0};
     return listed;
 }

@@ -1,9 +1,12 @@
 """How artifacts are stored, evicted and moved, and whose a job takes."""
 
+import base64
 import json
 import os
+import re
 import subprocess
 import time
+import urllib.error
 import urllib.request
 
 from compiling import evaluate
@@ -195,3 +198,31 @@ def test_nothing_comes_over_plain_http(host):
 def test_unknown_writer_is_a_usage_error(host):
     ran = host.call(ATDB, "run", "--trust=nobody-at-all", "--", "true", status=2)
     assert "'nobody-at-all' is not a user's name" in ran.err
+
+
+def test_a_caller_without_a_token_or_the_right_to_write_gets_no_content(host):
+    daemon, path = host.daemon(), host.folder / "all.jsonl"
+    evaluate(host, daemon, "compile_once('kernel')")
+    atdb(daemon, "export", path, "--format=json")
+    (content,) = re.findall(r'"zstd": ?"([^"]+)"', path.read_text())
+    (digest,) = re.findall(r'"chunks": ?\["([^"]+)"', path.read_text())
+    (chunk,) = listed(daemon, "--kind=chunk")
+    lines = map(json.loads, path.read_text().splitlines())
+    (key,) = (line["key"] for line in lines if "chunk" in line)
+
+    def ask(route, body=None):
+        try:
+            data = body and json.dumps(body).encode()
+            with urllib.request.urlopen(daemon.url + route, data) as reply:
+                return reply.status, content in reply.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, False
+
+    assert ask(f"/v1/chunks/{base64.b64decode(digest).hex()}") == (403, False)
+    assert ask("/v1/export?format=json") == (200, False)
+    assert ask("/v1/export?format=json&kind=artifact,chunk") == (404, False)
+    assert ask("/v1/devices/Any%20GPU/results?kind=chunk") == (200, False)
+    assert ask(f"/v1/devices/Any%20GPU/results/{chunk['hash']}") == (200, False)
+    assert ask("/v1/explain", {"hash": chunk["hash"]}) == (200, False)
+    lookup = {"device": "Any GPU", "problem": key["problem"], "withRecords": True}
+    assert not ask("/v1/lookup", lookup)[1]
