@@ -146,7 +146,7 @@ static atdb_status own_endpoint(const atdb_path *folder, atdb_path *out, atdb_er
 
 typedef struct start {
     atdb_path folder, program, store, log, endpoint;
-    atdb_path usual_endpoint; /* where libatdb looks; may be empty */
+    atdb_path usual_endpoint; /* where libatdb looks; empty if another daemon has it */
 } start;
 
 /* All but what would make a worker part of a job, and what is meant for a daemon that others use.
@@ -288,7 +288,7 @@ static atdb_status start_private(start *s, atdb_error *err)
 {
     ATDB_TRY(atdb_installed_path("bin/autotuned", &s->program, err));
     ATDB_TRY(atdb_path_format(&s->log, err, "%s/log", s->folder.text));
-    if (!default_endpoint(true, &s->usual_endpoint))
+    if (!default_endpoint(true, &s->usual_endpoint) || socket_answers(&s->usual_endpoint))
         *s->usual_endpoint.text = '\0';
     int lock = -1;
     ATDB_TRY(lock_folder(&s->folder, &lock, err));
