@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "record/plan_block.h"
+#include "server/idle_tuning.h"
 #include "store/record_counts.h"
 
 #include <stdlib.h>
@@ -15,7 +16,7 @@
     "local time = redis.call('TIME')\n"                                                            \
     "local now = time[1] * 1000 + math.floor(time[2] / 1000)\n"
 
-/* ARGV: milliseconds, id, report, and abilities. Gives the number of hosts. */
+/* ARGV: milliseconds, id, report, and abilities. Gives the numbers of hosts and abilities. */
 static const char report_script[] = NOW_LUA
     "for _, id in ipairs(redis.call('ZRANGEBYSCORE', 'atdb:alive', 0, now, 'LIMIT', 0, 100)) do\n"
     "  redis.call('ZREM', 'atdb:alive', id)\n"
@@ -27,7 +28,7 @@ static const char report_script[] = NOW_LUA
     "redis.call('HSET', 'atdb:hosts', ARGV[2], ARGV[3])\n"
     "redis.call('HSET', 'atdb:heard', ARGV[2], now)\n"
     "for i = 4, #ARGV do redis.call('ZADD', 'atdb:abilities', now + ARGV[1], ARGV[i]) end\n"
-    "return redis.call('ZCARD', 'atdb:alive')";
+    "return {redis.call('ZCARD', 'atdb:alive'), redis.call('ZCARD', 'atdb:abilities')}";
 
 static const char leave_script[] = "redis.call('ZREM', 'atdb:alive', ARGV[1])\n"
                                    "redis.call('HDEL', 'atdb:hosts', ARGV[1])\n"
@@ -143,8 +144,12 @@ atdb_status atdb_hosts_report(atdb_fleet_thread *worker, atdb_error *err)
         ATDB_TRY(add_message(&words, &worker->arena, &host.abilities[i]->base, err));
     }
     ATDB_TRY(atdb_redis_call(&worker->redis, &words, &reply, err));
-    fleet->hosts = atdb_resp_number(reply);
+    fleet->hosts = atdb_resp_number(atdb_resp_at(reply, 0));
+    const uint64_t abilities = atdb_resp_number(atdb_resp_at(reply, 1));
     freeReplyObject(reply);
+    if (abilities != fleet->abilities) /* some host may now tune a miss that none could */
+        atdb_idle_tuning_note_misses(fleet->daemon->idle_tuning);
+    fleet->abilities = abilities;
     return ATDB_OK;
 }
 

@@ -3,6 +3,7 @@
  * crash or outage loses one. */
 #include "server/fleet/internal.h"
 
+#include "store/joining.h"
 #include "store/state.h"
 
 #include <inttypes.h>
@@ -78,6 +79,7 @@ static atdb_status load_row(const char *name, atdb_bytes value, void *context, a
 {
     (void)err;
     atdb_fleet *fleet = context;
+    fleet->was_member = true;
     if (strcmp(name, ATDB_MARK_READ) == 0) {
         fleet->in.position = load_mark(value, &fleet->in.epoch);
     } else if (strcmp(name, ATDB_MARK_OFFERED) == 0) {
@@ -96,6 +98,8 @@ atdb_status atdb_outbox_open(atdb_fleet *fleet, atdb_error *err)
     ATDB_TRY(atdb_store_scan_begin(fleet->daemon->store, &txn, err));
     atdb_status status = atdb_state_walk(&txn, "fleet/", load_row, fleet, err);
     atdb_store_read_end(&txn);
+    if (status == ATDB_OK && !fleet->was_member)
+        status = atdb_store_write(fleet->daemon->store, atdb_store_forget_deletions, NULL, err);
     atdb_store_set_write_hook(fleet->daemon->store, observe, fleet);
     return status;
 }

@@ -29,7 +29,7 @@ atdb_handler atdb_handle_deny, atdb_handle_alias;
 atdb_handler atdb_handle_diff, atdb_handle_retune;
 atdb_handler atdb_handle_explain;
 atdb_handler atdb_handle_verify;
-atdb_handler atdb_handle_fleet;
+atdb_handler atdb_handle_fleet, atdb_handle_shared_folder;
 
 /* What GET /v1/devices would say now, in the request's arena. */
 atdb_status atdb_list_devices(atdb_request *request, Atdb__DeviceList *list, atdb_error *err);

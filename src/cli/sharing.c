@@ -47,6 +47,9 @@ void atdb_cli_say_passed_over(const atdb_cli *cli, atdb_passed_over passed_over)
 atdb_status atdb_cli_pull_shared(atdb_cli *cli, atdb_error *err)
 {
     const atdb_shared_options shared = atdb_cli_shared_options(cli);
+    /* If this fails, so will the change. */
+    if (!shared.path && cli->daemon_is_private && cli->command->changes_records)
+        (void)atdb_shared_results_join(NULL, cli->http, &(atdb_error){0});
     if (!shared.path || !cli->daemon_is_private)
         return ATDB_OK;
     atdb_shared_results results = {0};

@@ -61,6 +61,11 @@ static void warn_of_folder(json_t *all, atdb_run *run, const atdb_run_tally *t)
         warn(all, "the shared folder %s: %s", path, shared.trouble.message);
     if (shared.is_no_volume && (shared.given || t->tunable))
         warn(all, "%s is this container's own and ends with it; mount a volume there", path);
+    if (shared.has_unused_results)
+        warn(all,
+             "the results, wrong defaults and bans in %s were not used, since a server is named; "
+             "unset ATDB_SERVER or --server, or import its .atdb files there",
+             path);
     atdb_error why;
     if (atdb_passed_over_check_damage(&shared.passed_over, path, &why) != ATDB_OK)
         warn(all, "%s", why.message);

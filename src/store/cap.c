@@ -6,7 +6,6 @@
 #include "store/cap.h"
 
 #include "protobuf/message.h"
-#include "protobuf/wire.h"
 #include "record/wrong_defaults.h"
 #include "store/artifacts.h"
 #include "store/internal.h"
@@ -211,9 +210,8 @@ typedef struct live_count {
 static atdb_status count_live(const atdb_row *row, void *context, atdb_error *err)
 {
     (void)err;
-    enum { TOMBSTONE_FIELD = 5 };
     live_count *count = context;
-    if (!row->damaged && !atdb_wire_find(row->value, TOMBSTONE_FIELD).id)
+    if (!row->damaged && !atdb_row_is_tombstone(row))
         count->bytes += footprint(count->txn, (const char *)row->key.data, row->value.size);
     return ATDB_OK;
 }

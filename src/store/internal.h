@@ -2,6 +2,7 @@
 #ifndef ATDB_STORE_INTERNAL_H
 #define ATDB_STORE_INTERNAL_H
 
+#include "protobuf/wire.h"
 #include "record/record.h"
 #include "store/pages.h"
 #include "store/replication.h"
@@ -74,6 +75,13 @@ typedef struct atdb_row {
     atdb_bytes key, value;
     bool damaged; /* if so, `value` is empty */
 } atdb_row;
+
+/* Of the records table, without unpacking it. */
+static inline bool atdb_row_is_tombstone(const atdb_row *row)
+{
+    enum { TOMBSTONE_FIELD = 5 };
+    return atdb_wire_find(row->value, TOMBSTONE_FIELD).id != 0;
+}
 
 /* ATDB_MISS ends the walk early, which is no failure. */
 typedef atdb_status atdb_row_visitor(const atdb_row *row, void *context, atdb_error *err);

@@ -1,7 +1,25 @@
+import subprocess
+import time
+
 import pytest
 from containers import host  # noqa: F401
+
+from support import PATIENCE_S
 
 
 @pytest.fixture
 def shared(host):  # noqa: F811
     return host.new_folder()
+
+
+@pytest.fixture
+def redis(host):  # noqa: F811
+    socket = host.folder / "redis"
+    command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
+    server = host.stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+    host.stack.callback(server.terminate)
+    deadline = time.monotonic() + PATIENCE_S
+    while not socket.exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return f"unix:{socket}"

@@ -1,12 +1,11 @@
 """Each way of reaching a daemon gives plans and artifacts, or the summary names what is missing."""
 
-import subprocess
 import time
 
 import pytest
 from compiling import evaluate
 
-from support import PATIENCE_S, run
+from support import run
 
 TOKENS = {"reader": "r" * 16, "contributor": "c" * 16}
 
@@ -52,19 +51,6 @@ def test_the_missing_step_to_a_central_daemon_is_named(host, central, scheme, ro
     env = {"ATDB_SERVER": central[scheme], "ATDB_TOKEN": TOKENS.get(role, "")}
     env["ATDB_CA_FILE"] = central["authority"] if trusts else ""
     assert step in host.steps(["attention"], **env).err.replace(central[scheme], "")
-
-
-@pytest.fixture
-def redis(host):
-    socket = host.folder / "redis"
-    command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
-    server = host.stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
-    host.stack.callback(server.terminate)
-    deadline = time.monotonic() + PATIENCE_S
-    while not socket.exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return f"unix:{socket}"
 
 
 def test_a_fleet_gives_code_or_names_its_flag(host, redis):

@@ -36,10 +36,15 @@ static atdb_status new_path(const atdb_shared_options *shared, const char *suffi
                             suffix);
 }
 
-/* A folder that one of our groups may write to, and others may not, is that team's. */
-static bool is_teams(const struct stat *folder, const struct stat *file)
+/* A folder that a group may write to, and others may not, is that team's. */
+static bool is_any_teams(const struct stat *folder, const struct stat *file)
 {
-    return (folder->st_mode & (S_IWGRP | S_IWOTH)) == S_IWGRP && file->st_gid == folder->st_gid &&
+    return (folder->st_mode & (S_IWGRP | S_IWOTH)) == S_IWGRP && file->st_gid == folder->st_gid;
+}
+
+static bool is_our_teams(const struct stat *folder, const struct stat *file)
+{
+    return is_any_teams(folder, file) &&
            (folder->st_gid == getegid() || group_member(folder->st_gid));
 }
 
@@ -52,7 +57,7 @@ static bool is_trusted(const atdb_shared_options *shared, const struct stat *fol
     bool named = file->st_uid == geteuid() || file->st_uid == 0;
     for (size_t i = 0; i < shared->trust->count; i++)
         named |= strcmp(shared->trust->writers[i], owner.text) == 0;
-    return is_teams(folder, file) || (named && !(file->st_mode & S_IWGRP));
+    return is_our_teams(folder, file) || (named && !(file->st_mode & S_IWGRP));
 }
 
 static int newest_first(const void *left, const void *right)
@@ -88,10 +93,15 @@ static atdb_status list_open(const atdb_shared_options *shared, DIR *entries, co
         if (!items)
             return atdb_fail_nomem(err);
         out->items = items;
-        items[out->count] = (atdb_shared_file){.bytes = (uint64_t)info.st_size,
-                                               .written = info.st_mtim,
-                                               .owner = info.st_uid,
-                                               .trusted = is_trusted(shared, &folder, &info)};
+        const bool is_unreadable =
+            faccessat(dirfd(entries), entry->d_name, R_OK, AT_EACCESS) != 0 && errno == EACCES;
+        items[out->count] =
+            (atdb_shared_file){.bytes = (uint64_t)info.st_size,
+                               .written = info.st_mtim,
+                               .owner = info.st_uid,
+                               .trusted = !is_unreadable && is_trusted(shared, &folder, &info),
+                               .is_unreadable = is_unreadable,
+                               .is_teams = is_any_teams(&folder, &info)};
         snprintf(items[out->count++].name.text, sizeof items->name.text, "%s", entry->d_name);
     }
     if (out->count)
@@ -105,6 +115,9 @@ atdb_status atdb_shared_list(const atdb_shared_options *shared, const char *suff
     *out = (atdb_shared_files){0};
     ATDB_TRY(atdb_make_folders(shared->path, 0755, err));
     DIR *entries = opendir(shared->path);
+    if (!entries && errno == EACCES)
+        return atdb_fail(err, ATDB_ERR_IO, "%s: %s; join its group, or have its owner share it",
+                         shared->path, strerror(errno));
     if (!entries)
         return fail(shared->path, err);
     const atdb_status status = list_open(shared, entries, suffix, out, err);

@@ -4,15 +4,14 @@
 
 void atdb_passed_over_note_untrusted(atdb_passed_over *all, const atdb_shared_file *file)
 {
-    atdb_passed_over_merge(
-        all, &(atdb_passed_over){.has_untrusted = true, .untrusted_owner = file->owner});
+    atdb_passed_over_merge(all, &(atdb_passed_over){.has_untrusted = true, .untrusted = *file});
 }
 
 void atdb_passed_over_merge(atdb_passed_over *all, const atdb_passed_over *more)
 {
     if (!all->has_untrusted) {
         all->has_untrusted = more->has_untrusted;
-        all->untrusted_owner = more->untrusted_owner;
+        all->untrusted = more->untrusted;
     }
     if (!*all->damaged.text)
         all->damaged = more->damaged;
@@ -23,15 +22,22 @@ atdb_status atdb_passed_over_check_trust(const atdb_passed_over *all, const char
 {
     if (!all->has_untrusted)
         return ATDB_OK;
-    if (all->untrusted_owner == geteuid() || all->untrusted_owner == 0)
+    const atdb_shared_file *file = &all->untrusted;
+    if (file->is_unreadable && file->is_teams)
+        return atdb_fail(err, ATDB_ERR_DENIED,
+                         "files in %s were passed over, since its group cannot read them; have "
+                         "user %u run chmod g+r on them",
+                         folder, (unsigned)file->owner);
+    if (!file->is_unreadable && (file->owner == geteuid() || file->owner == 0))
         return atdb_fail(err, ATDB_ERR_DENIED,
                          "files in %s were passed over, since others can change them; run chmod "
                          "go-w on them",
                          folder);
     return atdb_fail(err, ATDB_ERR_DENIED,
-                     "files of others in %s were passed over; make it a team's (chgrp -R GROUP; "
-                     "chmod 2770), or add: --trust %u",
-                     folder, (unsigned)all->untrusted_owner);
+                     "files of others in %s were passed over; %s, or add: --trust %u", folder,
+                     file->is_teams ? "join its group"
+                                    : "make it a team's (chgrp -R GROUP; chmod -R g+r; chmod 2770)",
+                     (unsigned)file->owner);
 }
 
 atdb_status atdb_passed_over_check_damage(const atdb_passed_over *all, const char *folder,

@@ -7,7 +7,7 @@
 /* Begins zeroed. It keeps one example of each. */
 typedef struct atdb_passed_over {
     bool has_untrusted;
-    uid_t untrusted_owner;
+    atdb_shared_file untrusted;
     atdb_shared_name damaged; /* empty if none is */
 } atdb_passed_over;
 

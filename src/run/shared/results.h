@@ -1,5 +1,7 @@
-/* The shared folder's results, and its other records that are not code. They lie in maps, and are
- * small, so the private daemon is given them all and applies its own rules. */
+/* The shared folder's results, and its other records that are not code. They lie in maps, and the
+ * private daemon is given them all and applies its own rules. A job does not wait long for that, so
+ * findings of wrong defaults, bans and aliases have copies in urgent files, which are read first.
+ */
 #ifndef ATDB_RUN_SHARED_RESULTS_H
 #define ATDB_RUN_SHARED_RESULTS_H
 
@@ -11,6 +13,12 @@ typedef struct atdb_shared_results {
     uint64_t taken, given;        /* records, so far */
     atdb_passed_over passed_over; /* among those maps */
 } atdb_shared_results;
+
+/* Tells the daemon which folder its next changes are for, or with NULL that they are for none. It
+ * forgets the deletions that were not for that folder. Pulling and pushing begin with this. */
+atdb_status atdb_shared_results_join(const char *path, atdb_http *daemon, atdb_error *err);
+
+bool atdb_shared_has_results(const atdb_shared_options *shared);
 
 /* Gives the daemon the records that it lacks, unless it has had the same files before. */
 atdb_status atdb_shared_results_pull(const atdb_shared_options *shared, atdb_http *daemon,

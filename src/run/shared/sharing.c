@@ -18,8 +18,9 @@ enum { ROUND_MS = 3000, WAIT_MS = 2000, STALLED_MS = 5000, PENDING_MS = 250 };
 typedef struct atdb_sharing {
     atdb_run *run;
     atdb_packs packs;
-    atdb_shared_results results;             /* the thread's own */
-    atomic_uint_least64_t progress;          /* counts the records that it has written */
+    atdb_shared_results results;    /* the thread's own */
+    atomic_uint_least64_t progress; /* counts the records that it has written */
+    atomic_bool has_unused_results;
     _Atomic(const Atdb__RunReport *) report; /* until it is written */
 
     pthread_mutex_t mutex; /* guards the rest */
@@ -65,6 +66,8 @@ static void read_folder(atdb_sharing *s)
     atdb_http *daemon = private_daemon(s->run);
     if (daemon)
         note(s, atdb_shared_results_pull(s->packs.shared, daemon, &s->results, &err), &err);
+    else if (!s->run->options.daemon_is_private)
+        s->has_unused_results = atdb_shared_has_results(s->packs.shared);
 }
 
 static void write_folder(atdb_sharing *s, bool with_results)
@@ -281,6 +284,7 @@ atdb_sharing_tally atdb_sharing_tally_of(atdb_run *run)
         return (atdb_sharing_tally){0};
     pthread_mutex_lock(&s->mutex);
     atdb_sharing_tally tally = s->tally;
+    tally.has_unused_results = s->has_unused_results;
     if (s->is_late && tally.trouble.status == ATDB_OK)
         atdb_error_set(&tally.trouble, ATDB_ERR_TIMEOUT, "it was not read in time for the job");
     pthread_mutex_unlock(&s->mutex);

@@ -28,6 +28,7 @@ typedef struct atdb_sharing_tally {
     uint64_t taken, given;        /* records */
     atdb_passed_over passed_over; /* leaves out damaged packs, whose records jobs make again */
     bool is_no_volume;            /* it will go with the container */
+    bool has_unused_results;      /* since the daemon is not the private one */
     bool is_behind;               /* the last flush ran out of time */
     atdb_error trouble;
 } atdb_sharing_tally;
