@@ -86,6 +86,7 @@ def sound_calls(daemon):
         "reportRun": ({}, {}, {"command": "python train.py", "callsHit": "3"}),
         "listRuns": ({}, {"limit": 1}, None),
         "getFleet": ({}, {}, None),
+        "joinSharedFolder": ({}, {}, {"name": "team"}),
         "getHealth": ({}, {}, None),
         "getMetrics": ({}, {}, None),
         "getDashboard": ({}, {}, None),
