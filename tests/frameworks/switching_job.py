@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 
 import torch
@@ -26,19 +27,23 @@ SETTINGS = {
 }
 
 
+HAS_LOOPS = "NO_LOOPS" not in os.environ  # a graph for a GPU has none on the CPU
+
+
 @torch.compile
 def work(x, counts):
-    return scaled_dot_product_attention(x, x, x), counts / 3
+    return scaled_dot_product_attention(x, x, x), counts / 3 if HAS_LOOPS else counts
 
 
-x, counts = torch.ones(1, 2, 8, 8, requires_grad=True), torch.arange(4)
+x, counts = torch.ones(1, 2, 8, 8, requires_grad=HAS_LOOPS), torch.arange(4)
 outputs = []
 with torch.profiler.profile() as profile:
     for name in sys.argv[1:]:
         with SETTINGS[name]():
             outputs.append(work(x, counts))
 for attended, _ in outputs:
-    attended.sum().backward()
+    if attended.requires_grad:
+        attended.sum().backward()
 
 result = {
     "dtypes": [str(each.dtype).removeprefix("torch.") for each in outputs[0]],

@@ -26,7 +26,7 @@ def test_a_graph_is_not_stored_under_the_settings_of_a_later_one(job):
 
 
 def test_a_stale_graph_in_pytorchs_folder_does_not_spread(job, host):
-    warm = {"TORCHINDUCTOR_CACHE_DIR": host.new_folder()}
+    warm = {"TORCHINDUCTOR_CACHE_DIR": host.new_folder(), "NO_LOOPS": 1}
     job("switching_job.py", "none", steered=False, **warm)
     job("switching_job.py", "plain-attention", **warm)
-    assert not job("switching_job.py", "plain-attention").result["flash"]
+    assert not job("switching_job.py", "plain-attention", NO_LOOPS=1).result["flash"]
