@@ -44,6 +44,8 @@ static atdb_status check_folder(const char *path, atdb_error *err)
         !S_ISDIR(info.st_mode) || info.st_mode & 022)
         return atdb_fail(err, ATDB_ERR_DENIED,
                          "%s is not a folder that only this user can write to", path);
+    if (access(path, W_OK) != 0)
+        return atdb_fail(err, ATDB_ERR_DENIED, "%s: %s", path, strerror(errno));
     return atdb_store_check_place(path, err);
 }
 
@@ -232,7 +234,7 @@ static atdb_status explain_exit(const start *s, atdb_error *err)
     if (misused)
         return atdb_fail(err, ATDB_ERR_INVALID, "%s", last + strlen(usage));
     return atdb_fail(err, ATDB_ERR_UNAVAILABLE, "%s exited: %s", s->program.text,
-                     *last ? last : "it logged nothing");
+                     *last ? last : "it logged nothing, as when its disk is full");
 }
 
 static atdb_status spawn(const start *s, atdb_error *err)

@@ -187,3 +187,13 @@ def test_a_hash_that_two_devices_have_needs_the_device(host, shared):
 def test_commands_say_that_another_hosts_misses_are_not_there(host, shared, words):
     totals(host, shared)
     assert "keeps no misses" in atdb(host, shared, *words).err
+
+
+@needs_root
+def test_a_private_folder_that_cannot_be_written_is_named(host, shared):
+    private = host.new_folder()
+    os.chown(private, 61001, 61001)
+    private.chmod(0o500)
+    shared.chmod(0o755)
+    ran = atdb(host, shared, "list", status=1, user=61001, ATDB_PRIVATE_DIR=private)
+    assert f"{private}: Permission denied" in ran.err
