@@ -164,9 +164,9 @@ static void stop(atdb_daemon *daemon)
     for (int pool = 0; pool < ATDB_POOLS; pool++)
         atdb_pool_free(daemon->pools[pool]);
     atdb_search_index_clear(&daemon->search_index);
-    atdb_idle_tuning_free(daemon->idle_tuning);
     atdb_runners_stop(daemon->runners);
     atdb_fleet_close(daemon->fleet);
+    atdb_idle_tuning_free(daemon->idle_tuning); /* which the fleet's threads call */
     atdb_runners_free(daemon->runners);
     atdb_queue_close(daemon->queue);
     atdb_inventory_free(daemon->inventory);

@@ -7,6 +7,7 @@
  */
 #include "protobuf/json.h"
 #include "server/fleet/internal.h"
+#include "server/idle_tuning.h"
 #include "tests/fuzz/target.h"
 
 #include <fcntl.h>
@@ -166,10 +167,14 @@ static void run_daemon(const char *folder, int step)
     fuzz_require(atdb_store_open(folder, &daemon.store, &err) == ATDB_OK &&
                  atdb_fleet_open(&daemon, &daemon.fleet, &err) == ATDB_OK &&
                  atdb_inventory_new(&options, -1, &daemon.inventory, &err) == ATDB_OK &&
-                 atdb_queue_open(daemon.store, &daemon.queue, &err) == ATDB_OK);
+                 atdb_queue_open(daemon.store, &daemon.queue, &err) == ATDB_OK &&
+                 atdb_idle_tuning_new(daemon.store, daemon.inventory, daemon.queue, daemon.fleet,
+                                      &daemon.idle_tuning, &err) == ATDB_OK);
+    atdb_queue_hold(daemon.queue, 0); /* as once no job has reported */
     atdb_inventory_probe(daemon.inventory);
     take_step(daemon.fleet, step);
     atdb_fleet_close(daemon.fleet);
+    atdb_idle_tuning_free(daemon.idle_tuning);
     atdb_queue_close(daemon.queue);
     atdb_inventory_free(daemon.inventory);
     atdb_store_close(daemon.store);
