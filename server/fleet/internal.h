@@ -45,9 +45,8 @@ struct atdb_fleet {
     int stop_fd;
     atdb_fleet_thread threads[ATDB_FLEET_THREADS];
     atomic_uint_least64_t hosts;
-    uint64_t
-        abilities;   /* the devices and libraries that they had between them, at the last report */
-    bool was_member; /* when the daemon last ran */
+    uint64_t abilities; /* pairs of a device and libraries in the fleet, at the last report */
+    bool was_member;    /* of a fleet, when this store was last open */
 
     struct {
         atomic_int state; /* an Atdb__FleetState */

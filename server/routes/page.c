@@ -2,6 +2,8 @@
  * They hold nothing of the store, so a browser gets them before it has a token. */
 #include "server/routes/routes.h"
 
+#include "base/embed.h"
+
 #include <string.h>
 
 /* Only our own files run or load, and no script can turn text into markup. */
@@ -23,12 +25,7 @@
 #define TYPE_svg "image/svg+xml"
 
 #define EMBED(stem, extension)                                                                     \
-    __asm__(".pushsection .rodata\n"                                                               \
-            "atdb_dashboard_" #stem ":\n"                                                          \
-            ".incbin \"server/dashboard/" #stem "." #extension "\"\n"                              \
-            ".byte 0\n"                                                                            \
-            ".popsection");                                                                        \
-    extern const char atdb_dashboard_##stem[] __attribute__((visibility("hidden")));
+    ATDB_EMBED_TEXT(atdb_dashboard_##stem, "server/dashboard/" #stem "." #extension);
 FILES(EMBED)
 
 #define ROW(stem, extension) {#stem "." #extension, TYPE_##extension, atdb_dashboard_##stem},

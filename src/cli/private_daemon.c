@@ -148,7 +148,7 @@ static atdb_status own_endpoint(const atdb_path *folder, atdb_path *out, atdb_er
 
 typedef struct start {
     atdb_path folder, program, store, log, endpoint;
-    atdb_path usual_endpoint; /* where libatdb looks; empty if another daemon has it */
+    atdb_path usual_endpoint; /* where libatdb looks; empty if there is none, or it is taken */
 } start;
 
 /* All but what would make a worker part of a job, and what is meant for a daemon that others use.

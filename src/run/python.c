@@ -2,6 +2,7 @@
  * start-up hook, with an adapter for each framework that has a cache. */
 #include "run/run.h"
 
+#include "base/embed.h"
 #include "base/spool.h"
 
 #include <signal.h>
@@ -30,13 +31,7 @@
     X(triton, "_atdb_run/triton.py")                                                               \
     X(hook, "sitecustomize.py")
 
-#define EMBED(name, path)                                                                          \
-    __asm__(".pushsection .rodata\n"                                                               \
-            "atdb_python_" #name ":\n"                                                             \
-            ".incbin \"src/run/python/" path "\"\n"                                                \
-            ".byte 0\n"                                                                            \
-            ".popsection");                                                                        \
-    extern const char atdb_python_##name[] __attribute__((visibility("hidden")));
+#define EMBED(name, path) ATDB_EMBED_TEXT(atdb_python_##name, "src/run/python/" path);
 FILES(EMBED)
 
 #define ROW(name, path) {path, atdb_python_##name},

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/embed.h"
 #include "base/spool.h"
 #include "cli/audit/program_macros.h"
 #include "record/convert.h"
@@ -15,17 +16,9 @@
  * parameters have some of the macros' names. */
 #define PLACE_OF_PROBLEM "@PROBLEM@\n"
 
-#define EMBED_TEMPLATE(name)                                                                       \
-    __asm__(".pushsection .rodata\n"                                                               \
-            "atdb_" #name "_template:\n"                                                           \
-            ".incbin \"src/cli/audit/templates/" #name ".template\"\n"                             \
-            ".byte 0\n"                                                                            \
-            ".popsection");                                                                        \
-    extern const char atdb_##name##_template[] __attribute__((visibility("hidden")))
-
-EMBED_TEMPLATE(arrays);
-EMBED_TEMPLATE(gemm);
-EMBED_TEMPLATE(conv);
+ATDB_EMBED_TEXT(atdb_arrays_template, "src/cli/audit/templates/arrays.template");
+ATDB_EMBED_TEXT(atdb_gemm_template, "src/cli/audit/templates/gemm.template");
+ATDB_EMBED_TEXT(atdb_conv_template, "src/cli/audit/templates/conv.template");
 
 /* Of a convolution: the pick that the first finding describes. Its kind is 0 if none is stored. */
 static atdb_recipe wrong_pick_of(const Atdb__Result *result)

@@ -1,7 +1,7 @@
 /* Sharing the plans that a command has put in the daemon, such as those of tuned winners. Artifacts
  * are the user's own code, so only a job that uses one with the folder shares it. */
 #include "base/spool.h"
-#include "formats/maps/format.h"
+#include "run/shared/maps.h"
 #include "run/shared/packs.h"
 #include "run/shared/results.h"
 
@@ -23,14 +23,13 @@ static atdb_status write_if_lacking(void *context, const atdb_record *record, at
 
 atdb_status atdb_packs_push(atdb_packs *packs, atdb_http *daemon, atdb_error *err)
 {
-    const atdb_format *format = &atdb_format_map;
     pushing p = {packs, {.shared = packs->shared}};
-    atdb_reading reading = {.take = write_if_lacking, .context = &p};
+    FILE *plans = NULL;
     ATDB_TRY(atdb_packs_refresh(packs, err));
-    atdb_status status = atdb_export_kinds(daemon, ATDB_BIT(ATDB_KIND_PLAN), &reading.file, err);
+    atdb_status status = atdb_export_kinds(daemon, ATDB_BIT(ATDB_KIND_PLAN), &plans, err);
     if (status == ATDB_OK)
-        status = atdb_format_read(&format, &reading, err);
+        status = atdb_spooled_map_read(plans, write_if_lacking, &p, err);
     status = atdb_pack_end(&p.writer, status == ATDB_MISS ? ATDB_OK : status, err);
-    atdb_spool_close(&reading.file);
+    atdb_spool_close(&plans);
     return status == ATDB_OK ? atdb_packs_trim(packs, err) : status;
 }

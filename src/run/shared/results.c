@@ -10,6 +10,16 @@
 
 enum { CALL_MS = 120000, QUICKLY_READ_BYTES = 256 << 10 };
 
+/* For a request whose reply is not wanted. */
+static atdb_status call(atdb_http *daemon, atdb_http_request request, atdb_error *err)
+{
+    atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
+    request.timeout_ms = CALL_MS;
+    const atdb_status status = atdb_http_call(daemon, &arena, &request, NULL, err);
+    atdb_arena_free(&arena);
+    return status;
+}
+
 atdb_status atdb_export_kinds(atdb_http *daemon, uint32_t kinds, FILE **out, atdb_error *err)
 {
     atdb_path route = {"/v1/export?kind="};
@@ -18,11 +28,8 @@ atdb_status atdb_export_kinds(atdb_http *daemon, uint32_t kinds, FILE **out, atd
                     atdb_name_of(&atdb_kind_names, __builtin_ctz(kinds)),
                     kinds & (kinds - 1) ? "," : "");
     ATDB_TRY(atdb_spool_open(out, err));
-    atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
-    const atdb_http_request request = {.path = route.text, .download = *out, .timeout_ms = CALL_MS};
-    const atdb_status status = atdb_http_call(daemon, &arena, &request, NULL, err);
-    atdb_arena_free(&arena);
-    return status == ATDB_OK ? atdb_spool_rewind(*out, err) : status;
+    ATDB_TRY(call(daemon, (atdb_http_request){.path = route.text, .download = *out}, err));
+    return atdb_spool_rewind(*out, err);
 }
 
 static atdb_status read_daemon(atdb_http *daemon, atdb_sorter *sorter, atdb_error *err)
@@ -71,23 +78,14 @@ atdb_status atdb_shared_results_join(const char *path, atdb_http *daemon, atdb_e
     atdb_hash_text name = atdb_hash_format(&digest);
     Atdb__SharedFolder folder = ATDB__SHARED_FOLDER__INIT;
     folder.name = path ? name.text : "";
-    const atdb_http_request request = {
-        .path = "/v1/shared-folder", .body = &folder.base, .timeout_ms = CALL_MS};
-    atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
-    const atdb_status status = atdb_http_call(daemon, &arena, &request, NULL, err);
-    atdb_arena_free(&arena);
-    return status;
+    return call(daemon, (atdb_http_request){.path = "/v1/shared-folder", .body = &folder.base},
+                err);
 }
 
 static atdb_status import(atdb_http *daemon, const difference *news, atdb_error *err)
 {
-    const atdb_http_request request = {
-        .path = "/v1/import?deletions=1", .upload = news->map, .timeout_ms = CALL_MS};
-    atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
-    const atdb_status status =
-        news->records ? atdb_http_call(daemon, &arena, &request, NULL, err) : ATDB_OK;
-    atdb_arena_free(&arena);
-    return status;
+    const atdb_http_request request = {.path = "/v1/import?deletions=1", .upload = news->map};
+    return news->records ? call(daemon, request, err) : ATDB_OK;
 }
 
 /* They are few, so the daemon is not asked which it has. */

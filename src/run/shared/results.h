@@ -1,7 +1,5 @@
 /* The shared folder's results, and its other records that are not code. They lie in maps, and the
- * private daemon is given them all and applies its own rules. A job does not wait long for that, so
- * findings of wrong defaults, bans and aliases have copies in urgent files, which are read first.
- */
+ * private daemon is given them all and applies its own rules. */
 #ifndef ATDB_RUN_SHARED_RESULTS_H
 #define ATDB_RUN_SHARED_RESULTS_H
 
