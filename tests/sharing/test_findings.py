@@ -104,6 +104,12 @@ def test_a_finding_does_not_wait_for_a_large_folders_maps(host, shared, is_delet
     assert is_right(host, ATDB_SHARED_DIR=shared) != is_deleted
 
 
+def test_a_finding_needs_no_temporary_folder(host, shared):
+    find(host, ATDB_SHARED_DIR=shared)
+    assert is_right(host, ATDB_SHARED_DIR=shared, TMPDIR=host.folder / "absent")
+    assert "folder: 1 record taken" in host.steps([GEMM], ATDB_SHARED_DIR=shared).err
+
+
 def test_the_folder_serves_beside_the_users_own_daemon(host, shared):
     runtime = host.new_folder()
     (runtime / "autotuned").mkdir(0o700)

@@ -15,6 +15,8 @@ typedef struct atdb_sort_entry {
 
 static atdb_status open_spool(const atdb_sorter *sorter, FILE **out, atdb_error *err)
 {
+    if (sorter->in_memory)
+        return atdb_spool_open_in_memory(out, err);
     return sorter->folder ? atdb_spool_open_in(sorter->folder, out, err)
                           : atdb_spool_open(out, err);
 }

@@ -13,12 +13,13 @@ typedef struct atdb_sort_key {
     atdb_hash hash;
 } atdb_sort_key;
 
-/* Begins zeroed but for the first two fields, and is to be freed whatever happens. */
+/* Begins zeroed but for the first three fields, and is to be freed whatever happens. */
 typedef struct atdb_sorter {
     const char *folder; /* for the spools; NULL: the temporary folder */
     /* Sort only this many at a time, at 48 bytes each; 0: all. Order and merging then hold within
      * each such run. */
     size_t run_length;
+    bool in_memory; /* the spools are, and `folder` is not used */
 
     uint64_t repeats; /* records dropped so far for a better one of their key */
 

@@ -127,13 +127,11 @@ atdb_status atdb_write_news(atdb_sorter *from, atdb_sorter *known, FILE *file, u
 }
 
 atdb_status atdb_shared_maps_survey(const atdb_shared_options *shared, atdb_hash *names,
-                                    uint64_t *bytes, atdb_error *err)
+                                    atdb_error *err)
 {
     atdb_shared_files files;
     const atdb_status status = atdb_shared_list(shared, ATDB_MAP_SUFFIX, &files, err);
     *names = digest_of_names(&files);
-    for (size_t i = 0; i < files.count; i++)
-        *bytes += files.items[i].bytes;
     free(files.items);
     return status;
 }

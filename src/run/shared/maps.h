@@ -22,9 +22,9 @@ atdb_status atdb_shared_maps_read(const atdb_shared_options *shared, const char 
                                   atdb_sorter *sorter, atdb_hash *names,
                                   atdb_passed_over *passed_over, atdb_error *err);
 
-/* That digest for ATDB_MAP_SUFFIX, without reading the files. It adds their sizes to `bytes`. */
+/* That digest for ATDB_MAP_SUFFIX, without reading the files. It is zeroes if there are none. */
 atdb_status atdb_shared_maps_survey(const atdb_shared_options *shared, atdb_hash *names,
-                                    uint64_t *bytes, atdb_error *err);
+                                    atdb_error *err);
 
 atdb_status atdb_shared_maps_add(const atdb_shared_options *shared, const char *suffix, FILE *map,
                                  atdb_error *err);

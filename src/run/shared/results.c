@@ -8,7 +8,7 @@
 #include "run/shared/maps.h"
 #include "run/shared/urgent.h"
 
-enum { CALL_MS = 120000, QUICKLY_READ_BYTES = 256 << 10 };
+enum { CALL_MS = 120000 };
 
 /* For a request whose reply is not wanted. */
 static atdb_status call(atdb_http *daemon, atdb_http_request request, atdb_error *err)
@@ -82,21 +82,34 @@ atdb_status atdb_shared_results_join(const char *path, atdb_http *daemon, atdb_e
                 err);
 }
 
-static atdb_status import(atdb_http *daemon, const difference *news, atdb_error *err)
+/* Adds to `taken` the records that were new to the daemon. */
+static atdb_status import(atdb_http *daemon, const difference *news, uint64_t *taken,
+                          atdb_error *err)
 {
-    const atdb_http_request request = {.path = "/v1/import?deletions=1", .upload = news->map};
-    return news->records ? call(daemon, request, err) : ATDB_OK;
+    if (!news->records)
+        return ATDB_OK;
+    const atdb_http_request request = {.path = "/v1/import?deletions=1",
+                                       .upload = news->map,
+                                       .reply_type = &atdb__import_summary__descriptor,
+                                       .timeout_ms = CALL_MS};
+    atdb_arena arena = ATDB_ARENA(ATDB_HTTP_ARENA_BYTES);
+    Atdb__ImportSummary *summary = NULL;
+    const atdb_status status = atdb_http_call(daemon, &arena, &request, &summary, err);
+    if (status == ATDB_OK)
+        *taken += summary->added + summary->replaced;
+    atdb_arena_free(&arena);
+    return status;
 }
 
-/* They are few, so the daemon is not asked which it has. */
+/* They are few, so the daemon is not asked which it has, and they need no temporary folder. */
 static atdb_status pull_urgent(const atdb_shared_options *shared, atdb_http *daemon,
-                               atdb_error *err)
+                               uint64_t *taken, atdb_error *err)
 {
     difference news = {0};
-    ATDB_TRY(atdb_spool_open(&news.map, err));
+    ATDB_TRY(atdb_spool_open_in_memory(&news.map, err));
     atdb_status status = atdb_shared_urgent_read(shared, news.map, &news.records, err);
     if (status == ATDB_OK)
-        status = import(daemon, &news, err);
+        status = import(daemon, &news, taken, err);
     atdb_spool_close(&news.map);
     return status;
 }
@@ -105,30 +118,27 @@ atdb_status atdb_shared_results_pull(const atdb_shared_options *shared, atdb_htt
                                      atdb_shared_results *state, atdb_error *err)
 {
     difference news = {0};
-    uint64_t bytes = 0;
     ATDB_TRY(atdb_shared_results_join(shared->path, daemon, err));
-    ATDB_TRY(atdb_shared_maps_survey(shared, &news.names, &bytes, err));
+    ATDB_TRY(atdb_shared_maps_survey(shared, &news.names, err));
     if (memcmp(&news.names, &state->seen, sizeof news.names) == 0)
         return ATDB_OK;
-    if (bytes > QUICKLY_READ_BYTES)
-        ATDB_TRY(pull_urgent(shared, daemon, err));
+    ATDB_TRY(pull_urgent(shared, daemon, &state->taken, err));
 
     atdb_status status = compare(shared, daemon, true, &news, err);
     if (status == ATDB_OK)
-        status = import(daemon, &news, err);
+        status = import(daemon, &news, &state->taken, err);
     atdb_spool_close(&news.map);
     ATDB_TRY(status);
     state->seen = news.names;
     state->passed_over = news.passed_over;
-    state->taken += news.records;
     return ATDB_OK;
 }
 
 bool atdb_shared_has_results(const atdb_shared_options *shared)
 {
-    uint64_t bytes = 0;
-    return atdb_shared_maps_survey(shared, &(atdb_hash){0}, &bytes, &(atdb_error){0}) == ATDB_OK &&
-           bytes;
+    atdb_hash names;
+    return atdb_shared_maps_survey(shared, &names, &(atdb_error){0}) == ATDB_OK &&
+           memcmp(&names, &(atdb_hash){0}, sizeof names) != 0;
 }
 
 /* The urgent copy goes first, since nothing is written again once a map has it. */

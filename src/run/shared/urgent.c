@@ -9,7 +9,7 @@
 atdb_status atdb_shared_urgent_read(const atdb_shared_options *shared, FILE *map, uint64_t *count,
                                     atdb_error *err)
 {
-    atdb_sorter all = {0};
+    atdb_sorter all = {.in_memory = true};
     atdb_status status = atdb_shared_maps_read(shared, ATDB_URGENT_SUFFIX, &all, &(atdb_hash){0},
                                                &(atdb_passed_over){0}, err);
     if (status == ATDB_OK)
