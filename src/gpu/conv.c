@@ -207,13 +207,17 @@ atdb_notes atdb_conv_excluded_notes(const atdb_conv *conv)
            (full_fp32 ? ATDB_NOTE_TENSOR_CORE : 0);
 }
 
+atdb_notes atdb_conv_notes_frameworks_drop(const atdb_conv *conv)
+{
+    return atdb_conv_excluded_notes(conv) & ~ATDB_NOTE_UNKNOWN;
+}
+
 atdb_status atdb_conv_default_plan(cudnnHandle_t handle, const atdb_conv *conv,
                                    const atdb_conv_graph *graph, atdb_plan_filter filter,
                                    atdb_plan *out, atdb_error *err)
 {
-    static const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
-    filter.limits.forbid |= atdb_conv_excluded_notes(conv) & ~ATDB_NOTE_UNKNOWN;
-    return atdb_plan_build_listed(handle, graph->graph, modes, &filter, out, err);
+    filter.limits.forbid |= atdb_conv_notes_frameworks_drop(conv);
+    return atdb_plan_build_default(handle, graph->graph, &filter, out, err);
 }
 
 atdb_status atdb_conv_launch(const atdb_plan *plan, const atdb_conv_call *call, atdb_error *err)

@@ -41,8 +41,10 @@ extern const atdb_conv_operation atdb_conv_operations[ATDB_WGRAD + 1];
 /* The notes that rule an engine out as our choice for this convolution, whoever asks. */
 atdb_notes atdb_conv_excluded_notes(const atdb_conv *conv);
 
-/* The library's own pick, as frameworks find it: the first configuration of heuristic mode A, and
- * then of the fallback list, that passes the filter and builds. ATDB_ERR_UNSUPPORTED if none. */
+/* Those of them for which a framework passes over cuDNN's own suggestion too. */
+atdb_notes atdb_conv_notes_frameworks_drop(const atdb_conv *conv);
+
+/* atdb_plan_build_default(), with those notes forbidden. */
 atdb_status atdb_conv_default_plan(cudnnHandle_t handle, const atdb_conv *conv,
                                    const atdb_conv_graph *graph, atdb_plan_filter filter,
                                    atdb_plan *out, atdb_error *err);

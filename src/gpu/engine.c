@@ -264,6 +264,13 @@ atdb_status atdb_plan_build_listed(cudnnHandle_t handle, atdb_descriptor graph,
     return status;
 }
 
+atdb_status atdb_plan_build_default(cudnnHandle_t handle, atdb_descriptor graph,
+                                    const atdb_plan_filter *filter, atdb_plan *out, atdb_error *err)
+{
+    static const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
+    return atdb_plan_build_listed(handle, graph, modes, filter, out, err);
+}
+
 atdb_status atdb_plan_save(atdb_descriptor plan, char **json, size_t *size, atdb_error *err)
 {
     const cudnnBackendAttributeName_t name = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;

@@ -89,6 +89,12 @@ atdb_status atdb_plan_build_listed(cudnnHandle_t handle, atdb_descriptor graph,
                                    const cudnnBackendHeurMode_t modes[2],
                                    const atdb_plan_filter *filter, atdb_plan *out, atdb_error *err);
 
+/* The library's own pick, as frameworks find it: from heuristic mode A, and then the fallback list.
+ */
+atdb_status atdb_plan_build_default(cudnnHandle_t handle, atdb_descriptor graph,
+                                    const atdb_plan_filter *filter, atdb_plan *out,
+                                    atdb_error *err);
+
 /* A finalised plan as JSON, compiled code and all, without a closing NUL. The caller frees it. */
 atdb_status atdb_plan_save(atdb_descriptor plan, char **json, size_t *size, atdb_error *err);
 

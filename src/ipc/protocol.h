@@ -122,6 +122,7 @@ typedef struct atdb_ipc_counters {
         chosen[ATDB_IPC_COUNTED]; /* bit i: the reply's candidate i was taken up */
     /* A wrong or banned pick ran, since nothing else did. */
     atomic_bool unreplaced[ATDB_IPC_COUNTED];
+    atomic_bool any_unreplaced; /* the same, with or without a slot */
     /* What it took to get a convolution or a plan ready for launch, and for how many graphs. */
     atomic_uint_least64_t setup_ns[ATDB_IPC_COUNTED];
     atomic_uint_least32_t setups[ATDB_IPC_COUNTED];

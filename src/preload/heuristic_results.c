@@ -177,3 +177,14 @@ atdb_heuristic_results *atdb_heuristic_results_for(atdb_shadow *graph, atdb_reco
         return &too_many;
     return graph->destroyed && !graph->lent ? NULL : decide(graph, &key);
 }
+
+atdb_avoided atdb_avoided_engines(const atdb_heuristic_results *results)
+{
+    int ordinal = 0;
+    if (results)
+        return results->avoided;
+    ATDB_RELAX_CAPTURE();
+    return atdb_gpu_current_ordinal(&ordinal, NULL) == ATDB_OK
+               ? atdb_avoided_picks(ATDB_KIND_CONV, (uint32_t)ordinal, NULL)
+               : (atdb_avoided){0};
+}

@@ -27,6 +27,10 @@ typedef struct atdb_heuristic_results {
 /* NULL unless the graph is a convolution that we model. Asks the helper the first time only. */
 atdb_heuristic_results *atdb_heuristic_results_for(atdb_shadow *graph, atdb_recognised *recognised);
 
+/* Which of cuDNN's own picks must not run a graph on the current GPU. `results` is NULL for one
+ * that we do not model, such as attention, to which only bans apply. */
+atdb_avoided atdb_avoided_engines(const atdb_heuristic_results *results);
+
 /* The notes for which a job may drop a configuration of this convolution. */
 atdb_notes atdb_droppable_notes(const atdb_heuristic_results *results);
 

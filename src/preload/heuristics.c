@@ -128,7 +128,8 @@ bool atdb_heuristic_answer(const atdb_shadow *heuristic, int64_t room, int64_t *
     const int32_t *mode =
         atdb_shadow_values(heuristic, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1);
     atdb_heuristic_results *results = atdb_heuristic_results_for(graph, &recognised);
-    if (graph && results && !graph->destroyed && !atdb_avoided_is_empty(&results->avoided))
+    const atdb_avoided avoided = graph ? atdb_avoided_engines(results) : (atdb_avoided){0};
+    if (graph && !graph->destroyed && !atdb_avoided_is_empty(&avoided))
         graph->lent = true; /* a plan in place of one to avoid is built on it */
     if (!graph || !results || !results->count || !mode || !count || room < 0 ||
         (graph->destroyed && !graph->lent))

@@ -137,25 +137,33 @@ static void restore(atdb_shadow *shadow, const atdb_shadow *graph, const atdb_re
     atdb_session_count(outcome, plan->results ? &conv->problem : NULL);
 }
 
+/* Those for which the job might have dropped another configuration. Of a graph that we do not model
+ * that may be any. */
+static atdb_notes notes_to_keep_out(const job_plan *plan)
+{
+    if (!plan->results)
+        return ~(plan->item.notes | ATDB_NOTE_RUNTIME_COMPILED);
+    return (atdb_droppable_notes(plan->results) & ~plan->item.notes) |
+           atdb_conv_notes_frameworks_drop(&plan->results->memo.key.problem.conv);
+}
+
 /* The library's default takes the place of what we offered, or its next pick that of one to avoid.
- * It may have no note that the job would have dropped and, once the job has been told the
- * workspace, must fit in that. */
+ * Once the job has been told the workspace, it must fit in that. */
 static bool substitute(atdb_shadow *shadow, cudnnHandle_t handle, bool workspace_told)
 {
     ATDB_RELAX_CAPTURE();
     job_plan *plan = shadow->plan;
-    const atdb_conv *conv = &plan->results->memo.key.problem.conv;
-    const atdb_conv_graph graph = {.graph = atdb_shadow_graph(shadow)->descriptor};
-    const atdb_plan_filter filter = {
-        .limits = {.limit_workspace = workspace_told,
-                   .workspace_bytes = plan->workspace_bytes,
-                   .forbid = atdb_droppable_notes(plan->results) & ~plan->item.notes},
-        .avoided = plan->results->avoided};
+    const atdb_shadow *graph = atdb_shadow_graph(shadow);
+    const atdb_plan_filter filter = {.limits = {.limit_workspace = workspace_told,
+                                                .workspace_bytes = plan->workspace_bytes,
+                                                .forbid = notes_to_keep_out(plan)},
+                                     .avoided = atdb_avoided_engines(plan->results)};
     if (is_tuned(plan))
         plan->results->refused = true;
     pthread_mutex_lock(&plan->repair);
-    if (!plan->substitute.plan &&
-        atdb_conv_default_plan(handle, conv, &graph, filter, &plan->substitute, NULL) == ATDB_OK)
+    if (!plan->substitute.plan && (!graph->destroyed || graph->lent) &&
+        atdb_plan_build_default(handle, graph->descriptor, &filter, &plan->substitute, NULL) ==
+            ATDB_OK)
         plan->current = plan->substitute.plan;
     bool ready = plan->substitute.plan != NULL;
     pthread_mutex_unlock(&plan->repair);
@@ -183,14 +191,15 @@ static bool replace_if_avoided(atdb_shadow *shadow, const atdb_shadow *graph)
 {
     const job_plan *plan = shadow->plan;
     const atdb_recipe pick = atdb_recipe_of_engine(&plan->item.config);
-    if (!plan->results || !plan->from_heuristic || is_tuned(plan) ||
-        !atdb_is_avoided(&plan->results->avoided, &pick))
+    const atdb_avoided avoided = atdb_avoided_engines(plan->results);
+    if (!plan->from_heuristic || is_tuned(plan) || !atdb_is_avoided(&avoided, &pick))
         return false;
+    const atdb_call_outcome asked = plan->results ? plan->results->asked : (atdb_call_outcome){0};
     if (!substitute(shadow, shadow->handle ? shadow->handle : graph->handle, false)) {
-        atdb_session_note_unreplaced(plan->results->asked);
+        atdb_session_note_unreplaced(asked);
         return false;
     }
-    atdb_session_note_chosen(plan->results->asked, ATDB_CHOSE_NEXT_PICK);
+    atdb_session_note_chosen(asked, ATDB_CHOSE_NEXT_PICK);
     return true;
 }
 

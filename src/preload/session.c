@@ -70,7 +70,10 @@ void atdb_session_note_chosen(atdb_call_outcome outcome, uint32_t chosen)
 void atdb_session_note_unreplaced(atdb_call_outcome outcome)
 {
     atdb_ipc_counters *counters = atdb_connection_counters();
-    if (counters && outcome.has_slot)
+    if (!counters)
+        return;
+    counters->any_unreplaced = true;
+    if (outcome.has_slot)
         counters->unreplaced[outcome.slot] = true;
 }
 

@@ -87,6 +87,9 @@ json_t *atdb_run_warnings(atdb_run *run, const atdb_run_tally *tally,
                           const atdb_deliveries *deliveries)
 {
     json_t *all = json_array();
+    if (run->counters->any_unreplaced)
+        warn(all,
+             "a banned or wrong kernel ran, since the library would run no other in its place");
     if (tally->artifacts.remarks.trouble.status != ATDB_OK)
         warn(all, "some artifacts were lost: %s", tally->artifacts.remarks.trouble.message);
     if (tally->xla.unsaved)

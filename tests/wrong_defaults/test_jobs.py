@@ -10,6 +10,7 @@ from faulty import CLASSIC, CONV, DETERMINISTIC, ENGINE, FLAGS, GEMM, LINEAR, SP
 CASES = [(SPLITS, GEMM), (SPLITS, LINEAR), (CLASSIC, GEMM), (ENGINE, CONV)]
 CASES += [(CLASSIC, GEMM + " workspace=-1"), (SPLITS, GEMM + " batch=2 type=fp16")]
 MODES = [{}, DETERMINISTIC]
+ATTENTION = "attention heads=2 length=2 width=4 keys=8"
 
 
 def launches(site, *steps, **more):
@@ -200,12 +201,29 @@ def test_a_banned_pick_does_not_run_an_untuned_problem(host, step, ban, launch, 
     assert launch in launches(site, step, **mode)[-1]
 
 
-@pytest.mark.parametrize(("step", "bans"), [(GEMM, (0, 6, 66, 71)), (CONV, range(9))])
-def test_a_job_runs_even_if_everything_is_banned(host, step, bans):
+@pytest.mark.parametrize("mode", MODES)
+def test_a_banned_pick_does_not_run_attention(host, mode):
+    site = Site(host, {})
+    [first_pick] = set(launches(site, ATTENTION, **mode))
+    [plan] = listed(site.daemon, "--kind", "plan")
+    site.atdb("deny", plan["hash"])
+    recording = host.new_folder() / "job.atdb"
+    for flags in ((), ("--record", recording), ("--map", recording)):
+        ran = launches(site, ATTENTION, flags=flags, **mode)
+        assert ran and first_pick not in ran
+    assert site.run(ATTENTION, **mode).summary["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("step", "bans"), [(GEMM, (0, 6, 66, 71)), (CONV, range(9)), (ATTENTION, (8,))]
+)
+def test_a_job_runs_even_if_everything_is_banned_and_is_told(host, step, bans):
     site = Site(host, {})
     for number in bans:
-        site.atdb("deny", f"{'engine' if step == CONV else 'algorithm'}={number}", "--whole")
+        site.atdb("deny", f"{'algorithm' if step == GEMM else 'engine'}={number}", "--whole")
     assert launches(site, step)
+    [warning] = site.run(step).summary["warnings"]
+    assert "a banned or wrong kernel ran" in warning
 
 
 def test_it_is_said_in_a_quiet_run_the_log_and_the_metrics(host):
