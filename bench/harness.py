@@ -57,12 +57,14 @@ class Job:
     def run(self) -> dict[str, Any]:
         """Its report, with the summary of `atdb run` if there is one."""
         self.await_ready()
+        began = time.monotonic()
         output, _ = self.process.communicate("\n")
+        whole = {"until_exit_s": time.monotonic() - began}
         if self.process.returncode:
             sys.exit(self.log.read_text()[-4000:])
         summaries = [line for line in self.log.read_text().splitlines() if '"digest":' in line]
         summary = {"summary": json.loads(summaries[-1])} if summaries else {}
-        return {**json.loads(output.splitlines()[-1]), **summary}
+        return {**json.loads(output.splitlines()[-1]), **whole, **summary}
 
 
 class Bench:
