@@ -92,11 +92,11 @@ class Bench:
             print(done.stderr[-2000:], file=sys.stderr)
         return done.stdout
 
-    def tune(self, store: dict[str, str]) -> float:
+    def tune(self, store: dict[str, str], *flags: str) -> float:
         """What is not done within TUNING_S stays untuned."""
         began = time.monotonic()
         try:
-            self.command(store, "tune", "--misses", limit_s=TUNING_S)
+            self.command(store, "tune", "--misses", *flags, limit_s=TUNING_S)
         except subprocess.TimeoutExpired:
             self.command(store, "cancel", "--all")
         return time.monotonic() - began

@@ -48,13 +48,13 @@ def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
     tuned = bench.new_store()
     bench.start(SCRIPT, job, env=tuned).run()
     peer = store_peer_picks(bench, bench.command(tuned, "misses", "--json"), options.peer_map)
-    tuning_s = bench.tune(tuned)
 
     sides = {"stock": None, "tuned": tuned, "peer": peer}
     waiting = [
         {side: bench.start(SCRIPT, job, env=env) for side, env in sides.items()}
         for _ in range(options.turns)
     ]
+    tuning_s = bench.tune(tuned, *(["--budget", options.budget] if options.budget else []))
     turns = run_turns(job, waiting)
     reports = {side: [turn[side] for turn in turns] for side in sides}
     stock = median_times(reports["stock"])
@@ -67,6 +67,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="+", help="as gemm_jobs.py names them")
     parser.add_argument("--turns", type=int, default=3, help="of each side")
+    parser.add_argument("--budget", help="for each GEMM, as `atdb tune` takes it")
     parser.add_argument("--atdb", default="atdb", help="the program")
     parser.add_argument("--peer-map", default="build/bench/peer_map", help="the program")
     options = parser.parse_args()
