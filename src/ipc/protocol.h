@@ -27,7 +27,7 @@
 
 /* Raise the first term with any change that leaves the sizes alone. */
 #define ATDB_IPC_VERSION                                                                           \
-    ((uint32_t)(UINT32_C(9) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
+    ((uint32_t)(UINT32_C(10) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
 
 /* The job's environment. Without the first, the preloaded library does nothing. */
 #define ATDB_ENV_SOCKET "ATDB_RUN_SOCKET"   /* the abstract name, without its leading NUL */
@@ -58,6 +58,7 @@ typedef enum atdb_fallback {
     ATDB_FALLBACK_REFUSED,        /* the library refused the stored choice */
     ATDB_FALLBACK_PASSED_OVER,    /* the job ran a plan from cuDNN's own list instead of ours */
     ATDB_FALLBACK_BAD_PLAN,       /* cuDNN refused a stored plan */
+    ATDB_FALLBACK_BANNED_PLAN,    /* cuDNN's pick for a graph that we do not model is banned */
     ATDB_FALLBACK_NO_SCRATCH,     /* a padded winner had no memory, so a plain candidate ran */
     ATDB_FALLBACK_TOO_MANY,       /* past ATDB_IPC_SLOTS */
     ATDB_FALLBACK_NO_ANSWER,      /* the helper was gone or slow, or the waiting was used up */
@@ -194,6 +195,13 @@ typedef struct atdb_ipc_artifact_reply {
     uint64_t outcome, bytes;
 } atdb_ipc_artifact_reply;
 
+/* Which atdb_ipc_ranges a process asks for. */
+typedef enum atdb_index_sort {
+    ATDB_INDEX_FIRST,   /* the one that its launch began with */
+    ATDB_INDEX_OVERDUE, /* in place of one that lacks the daemon's part; none if it still would */
+    ATDB_INDEX_ALL_RESULTS /* one that lists the results outside its ranges too */
+} atdb_index_sort;
+
 typedef struct atdb_ipc_request {
     uint32_t verb;
     uint32_t graph_bytes, plan_bytes;
@@ -204,7 +212,7 @@ typedef struct atdb_ipc_request {
     atdb_problem problem;   /* normalised */
     atdb_default_call call; /* how a GEMM would run without us */
     uint32_t keeps_default; /* for a guarantee, the job takes no result unless that is wrong */
-    uint32_t all_results;   /* the index is to list those outside its ranges too */
+    uint32_t index;         /* atdb_index_sort */
     atdb_engine_config engine;
     atdb_attention attention;
     atdb_ipc_artifact artifact;
@@ -216,6 +224,7 @@ typedef struct atdb_ipc_request {
 typedef struct atdb_ipc_ranges {
     uint32_t range_count, wrong_count, exact_count, ban_count;
     bool exact_is_partial;
+    bool lacks_daemon; /* which did not answer */
     atdb_problem items[];
 } atdb_ipc_ranges;
 

@@ -184,7 +184,8 @@ atdb_avoided atdb_avoided_engines(const atdb_heuristic_results *results)
     if (results)
         return results->avoided;
     ATDB_RELAX_CAPTURE();
-    return atdb_gpu_current_ordinal(&ordinal, NULL) == ATDB_OK
-               ? atdb_avoided_picks(ATDB_KIND_CONV, (uint32_t)ordinal, NULL)
-               : (atdb_avoided){0};
+    if (atdb_gpu_current_ordinal(&ordinal, NULL) != ATDB_OK)
+        return (atdb_avoided){0};
+    (void)atdb_ranges_catch_up(ATDB_KIND_CONV, (uint32_t)ordinal);
+    return atdb_avoided_picks(ATDB_KIND_CONV, (uint32_t)ordinal, NULL);
 }

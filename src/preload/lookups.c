@@ -19,7 +19,7 @@ static void learn_from_miss(history *past, atdb_kind kind, uint32_t slot, atdb_m
         past->has_other_misses = true;
     } else if (++past->untuned == MISSES_BEFORE_LIST && !past->has_other_misses) {
         past->slot = slot;
-        past->results = atdb_session_get_ranges(kind, true);
+        past->results = atdb_session_get_ranges(kind, ATDB_INDEX_ALL_RESULTS);
     }
 }
 

@@ -186,39 +186,44 @@ static atdb_call_outcome outcome_of(const job_plan *plan, const atdb_shadow *gra
                                                      : ATDB_FALLBACK_NOT_MODELLED);
 }
 
-/* If cuDNN has nothing else, the pick runs all the same, since the job would otherwise fail. */
-static bool replace_if_avoided(atdb_shadow *shadow, const atdb_shadow *graph)
+static bool is_avoided(const job_plan *plan)
 {
-    const job_plan *plan = shadow->plan;
     const atdb_recipe pick = atdb_recipe_of_engine(&plan->item.config);
     const atdb_avoided avoided = atdb_avoided_engines(plan->results);
-    if (!plan->from_heuristic || is_tuned(plan) || !atdb_is_avoided(&avoided, &pick))
-        return false;
+    return plan->from_heuristic && !is_tuned(plan) && atdb_is_avoided(&avoided, &pick);
+}
+
+/* If cuDNN has nothing else, the pick runs all the same, since the job would otherwise fail. */
+static cudnnStatus_t replace_avoided(atdb_shadow *shadow, const atdb_shadow *graph)
+{
+    const job_plan *plan = shadow->plan;
     const atdb_call_outcome asked = plan->results ? plan->results->asked : (atdb_call_outcome){0};
-    if (!substitute(shadow, shadow->handle ? shadow->handle : graph->handle, false)) {
-        atdb_session_note_unreplaced(asked);
-        return false;
+    if (!plan->results)
+        atdb_session_count_fallback(ATDB_FALLBACK_BANNED_PLAN, NULL);
+    if (substitute(shadow, shadow->handle ? shadow->handle : graph->handle, false)) {
+        atdb_session_note_chosen(asked, ATDB_CHOSE_NEXT_PICK);
+        return CUDNN_STATUS_SUCCESS;
     }
-    atdb_session_note_chosen(asked, ATDB_CHOSE_NEXT_PICK);
-    return true;
+    atdb_session_note_unreplaced(asked);
+    return atdb_cudnn.cudnnBackendFinalize(shadow->descriptor);
 }
 
 static cudnnStatus_t build(atdb_shadow *shadow, const atdb_shadow *graph,
                            const atdb_recognised *conv)
 {
     job_plan *plan = shadow->plan;
+    const bool compiles = plan->item.notes & ATDB_NOTE_RUNTIME_COMPILED;
     cudnnStatus_t status = CUDNN_STATUS_NOT_SUPPORTED;
-    if (replace_if_avoided(shadow, graph)) {
-        status = CUDNN_STATUS_SUCCESS;
-    } else if (!is_tuned(plan) || !(plan->item.notes & ATDB_NOTE_UNKNOWN)) {
-        if (plan->item.notes & ATDB_NOTE_RUNTIME_COMPILED)
+    if (!is_tuned(plan) || !(plan->item.notes & ATDB_NOTE_UNKNOWN)) {
+        const bool avoided = is_avoided(plan);
+        if (compiles && !avoided)
             restore(shadow, graph, conv);
         const uint64_t began_ns = atdb_clock_ns(CLOCK_MONOTONIC);
-        status = plan->restored ? CUDNN_STATUS_SUCCESS
-                                : atdb_cudnn.cudnnBackendFinalize(shadow->descriptor);
+        status = avoided          ? replace_avoided(shadow, graph)
+                 : plan->restored ? CUDNN_STATUS_SUCCESS
+                                  : atdb_cudnn.cudnnBackendFinalize(shadow->descriptor);
         plan->compile_ns = atdb_clock_ns(CLOCK_MONOTONIC) - began_ns;
-        if (!plan->restored && (plan->item.notes & ATDB_NOTE_RUNTIME_COMPILED) &&
-            !atdb_graph_convolves(graph))
+        if (compiles && !plan->restored && !atdb_graph_convolves(graph))
             plan->attention = atdb_attention_note_plan(plan->compile_ns);
     }
     if (status != CUDNN_STATUS_SUCCESS && is_tuned(plan) &&

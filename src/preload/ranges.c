@@ -9,33 +9,49 @@ typedef struct fetched_range {
     atdb_piece_table *table; /* NULL if the helper had none */
 } fetched_range;
 
-/* Nothing here is ever changed once set, or freed, so reading takes no lock. */
+/* Nothing here is ever changed once set, or freed, so reading takes no lock. One that lacks the
+ * daemon's part is replaced whole. */
 typedef struct range_index {
+    const struct range_index *replaced; /* other threads and decisions may still use it */
     atdb_ipc_ranges *all;               /* NULL if there are none */
     _Atomic(fetched_range *) fetched[]; /* beside its ranges */
 } range_index;
 
 static _Atomic(range_index *) indexes[ATDB_MAX_GPUS][ATDB_KINDS];
 
-static range_index *index_for(uint32_t gpu, atdb_kind kind)
+/* Puts `all`, which may be NULL, in the place of `held`. Gives what is there afterwards. */
+static range_index *install(_Atomic(range_index *) *place, range_index *held, atdb_ipc_ranges *all)
 {
-    if (gpu >= ATDB_MAX_GPUS)
-        return NULL;
-    range_index *held = indexes[gpu][kind];
-    if (held)
-        return held;
-
-    atdb_ipc_ranges *all = atdb_session_get_ranges(kind, false);
     range_index *made =
         calloc(1, sizeof *made + (all ? all->range_count : 0) * sizeof *made->fetched);
     if (made) {
+        made->replaced = held;
         made->all = all;
-        if (atomic_compare_exchange_strong(&indexes[gpu][kind], &held, made))
+        if (atomic_compare_exchange_strong(place, &held, made))
             return made;
     }
     free(made);
     free(all);
     return held;
+}
+
+static range_index *index_for(uint32_t gpu, atdb_kind kind)
+{
+    if (gpu >= ATDB_MAX_GPUS)
+        return NULL;
+    range_index *held = indexes[gpu][kind];
+    return held ? held
+                : install(&indexes[gpu][kind], NULL,
+                          atdb_session_get_ranges(kind, ATDB_INDEX_FIRST));
+}
+
+bool atdb_ranges_catch_up(atdb_kind kind, uint32_t gpu)
+{
+    range_index *held = index_for(gpu, kind);
+    atdb_ipc_ranges *overdue = held && held->all && held->all->lacks_daemon
+                                   ? atdb_session_get_ranges(kind, ATDB_INDEX_OVERDUE)
+                                   : NULL;
+    return overdue && install(&indexes[gpu][kind], held, overdue) != held;
 }
 
 static const fetched_range *fetch(range_index *index, const atdb_problem *range, bool keeps_default)
@@ -103,8 +119,7 @@ static bool take_wrong_picks(const atdb_piece *piece, atdb_ipc_reply *reply)
     return true;
 }
 
-atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gpu,
-                                      atdb_ipc_reply *reply)
+static atdb_call_outcome look_up(const atdb_question *question, uint32_t gpu, atdb_ipc_reply *reply)
 {
     const atdb_problem *problem = question->problem;
     atdb_wrong_picks_clear(&reply->wrong);
@@ -135,6 +150,19 @@ atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gp
     reply->wrong.any_split =
         piece && problem->kind == ATDB_KIND_GEMM && !piece->default_pick.time_ns;
     return found.fetched->outcome;
+}
+
+/* Every rank gets the same answer for a key, so all that run the same problems catch up at the same
+ * one. */
+atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gpu,
+                                      atdb_ipc_reply *reply)
+{
+    const atdb_call_outcome outcome = look_up(question, gpu, reply);
+    const bool daemon_answered =
+        outcome.is_miss && !outcome.from_range && reply->miss != ATDB_MISS_UNREACHABLE;
+    return daemon_answered && atdb_ranges_catch_up((atdb_kind)question->problem->kind, gpu)
+               ? look_up(question, gpu, reply)
+               : outcome;
 }
 
 atdb_avoided atdb_avoided_picks(atdb_kind kind, uint32_t gpu, const atdb_wrong_picks *wrong)

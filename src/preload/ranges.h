@@ -10,6 +10,9 @@
 atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gpu,
                                       atdb_ipc_reply *reply);
 
+/* Whether the index was fetched while the daemon was slow or absent, and has now been replaced. */
+bool atdb_ranges_catch_up(atdb_kind kind, uint32_t gpu);
+
 /* The bans, which come with the index and last as long as the process, together with `wrong`. */
 atdb_avoided atdb_avoided_picks(atdb_kind kind, uint32_t gpu, const atdb_wrong_picks *wrong);
 

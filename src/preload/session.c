@@ -21,6 +21,8 @@ static _Noreturn void stop(atdb_call_outcome outcome, const atdb_problem *proble
         remedy = "; a run without --strict saves it";
     else if (outcome.is_fallback && outcome.fallback == ATDB_FALLBACK_NO_SCRATCH)
         remedy = "; its winner needs scratch memory, and --scratch 0 chooses one that does not";
+    else if (outcome.is_fallback && outcome.fallback == ATDB_FALLBACK_BANNED_PLAN)
+        remedy = "; cuDNN's pick is banned, so its plan is compiled in every run";
     dprintf(STDERR_FILENO, "atdb: --strict: %s for %s%s%s\n",
             outcome.is_fallback ? "a fallback" : "a miss",
             outcome.is_plan ? "the cuDNN plan of " : "", words, remedy);
@@ -190,9 +192,9 @@ static void *ask_for_payload(atdb_helper_call *turn, atdb_kind kind, atdb_call_o
     return payload;
 }
 
-atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind, bool all_results)
+atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind, atdb_index_sort sort)
 {
-    atdb_helper_call turn = {.request = {.verb = ATDB_IPC_GET_RANGES, .all_results = all_results}};
+    atdb_helper_call turn = {.request = {.verb = ATDB_IPC_GET_RANGES, .index = sort}};
     return ask_for_payload(&turn, kind, &(atdb_call_outcome){0});
 }
 

@@ -1,5 +1,6 @@
 /* Which sizes a range answers for. The helper fetches that once for each launch, device and library
- * set, so that a job's processes can tell by themselves. The bans come with it. */
+ * set, so that a job's processes can tell by themselves. The bans come with it. If the daemon did
+ * not answer, they ask again later. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,11 @@
 #include "run/run.h"
 
 typedef struct atdb_range_indexes indexes;
+
+enum { MOST_TIMEOUTS = 3 }; /* of one run, before it stops asking for an index that is overdue */
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* one fetch at a time */
+static unsigned timeouts;
 
 static atdb_status fetch(atdb_run *run, atdb_arena *arena, const indexes *of, bool all_results,
                          Atdb__RangeIndex **out)
@@ -24,9 +30,11 @@ static atdb_status fetch(atdb_run *run, atdb_arena *arena, const indexes *of, bo
         atdb_append(route.text, sizeof route.text, "&cudnn=%" PRIu32, of->versions.cudnn);
     if (all_results)
         atdb_append(route.text, sizeof route.text, "&all_results=true");
-    return atdb_daemon_client_call(
+    const atdb_status status = atdb_daemon_client_call(
         &run->daemon, arena,
         (atdb_http_request){.path = route.text, .reply_type = &atdb__range_index__descriptor}, out);
+    timeouts += status == ATDB_ERR_TIMEOUT;
+    return status;
 }
 
 /* Leaves out what is from a later release. */
@@ -56,18 +64,16 @@ static void add_bans(const Atdb__RangeIndex *from, atdb_ipc_ranges *to)
 
 /* Of the daemon's index and the map's together. */
 static atdb_bytes lay_out(const Atdb__RangeIndex *first, const Atdb__RangeIndex *second,
-                          bool even_if_empty)
+                          bool lacks_daemon)
 {
     const size_t count = first->n_ranges + second->n_ranges;
     const size_t bans = first->n_bans + second->n_bans;
-    atdb_ipc_ranges *ranges =
-        count || bans || even_if_empty
-            ? calloc(1, sizeof *ranges +
-                            (count + first->n_exact + second->n_exact) * sizeof(atdb_problem) +
-                            bans * sizeof(atdb_banned_config))
-            : NULL;
+    atdb_ipc_ranges *ranges = calloc(
+        1, sizeof *ranges + (count + first->n_exact + second->n_exact) * sizeof(atdb_problem) +
+               bans * sizeof(atdb_banned_config));
     if (!ranges)
         return (atdb_bytes){0};
+    ranges->lacks_daemon = lacks_daemon;
     ranges->exact_is_partial = first->exact_is_partial || second->exact_is_partial;
     atdb_problem *end = ranges->items;
     end += decode_ranges(first, true, end);
@@ -96,13 +102,15 @@ static bool map_has_ranges(const atdb_run *run, const indexes *of)
 }
 
 /* Each source's results must also win over the other's ranges, which it does not know of. */
-static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of)
+static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of, atdb_index_sort sort)
 {
     static const Atdb__RangeIndex none = ATDB__RANGE_INDEX__INIT;
     Atdb__RangeIndex *in_daemon = NULL;
     const bool has_daemon =
         !run->options.map_path &&
         fetch(run, arena, of, of->all_results || map_has_ranges(run, of), &in_daemon) == ATDB_OK;
+    if (sort == ATDB_INDEX_OVERDUE && !has_daemon)
+        return (atdb_bytes){0};
     atdb_range_indexer in_map = {.arena = arena,
                                  .versions = of->versions,
                                  .all_results =
@@ -112,44 +120,59 @@ static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of)
     of->was_answered = run->options.map_path ? has_map : has_daemon;
     if (of->all_results && !(of->was_answered && has_map))
         return (atdb_bytes){0};
-    return lay_out(has_daemon ? in_daemon : &none, has_map ? in_map.index : &none, of->all_results);
+    return lay_out(has_daemon ? in_daemon : &none, has_map ? in_map.index : &none,
+                   !has_daemon && !run->options.map_path);
 }
 
+/* The launch's earliest of that sort. */
 static indexes *find(const atdb_run *run, uint64_t launch_ms, const atdb_ipc_request *request,
-                     bool all_results)
+                     atdb_index_sort sort)
 {
     indexes *held = NULL;
     for (indexes *each = run->range_indexes; each && each->fetched_ms >= launch_ms;
          each = each->next)
-        if (each->all_results == all_results &&
+        if (each->all_results == (sort == ATDB_INDEX_ALL_RESULTS) &&
+            (each->was_answered || sort != ATDB_INDEX_OVERDUE) &&
             strcmp(each->device.text, request->device.text) == 0 &&
             memcmp(&each->versions, &request->versions, sizeof each->versions) == 0)
             held = each;
     return held;
 }
 
+static indexes *add(atdb_run *run, atdb_arena *arena, const atdb_ipc_request *request)
+{
+    const bool is_overdue = request->index == ATDB_INDEX_OVERDUE;
+    indexes *made = is_overdue && timeouts >= MOST_TIMEOUTS ? NULL : malloc(sizeof *made);
+    if (!made)
+        return NULL;
+    *made = (indexes){.next = run->range_indexes,
+                      .device = request->device,
+                      .versions = request->versions,
+                      .fetched_ms = atdb_boot_ms(),
+                      .all_results = request->index == ATDB_INDEX_ALL_RESULTS};
+    made->ranges = gather(run, arena, made, request->index);
+    if (is_overdue && !made->was_answered) {
+        free(made);
+        return NULL;
+    }
+    run->range_indexes = made;
+    return made;
+}
+
 atdb_bytes atdb_run_range_index(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
                                 const atdb_ipc_request *request)
 {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&mutex);
-    indexes *held = find(run, launch_ms, request, request->all_results != 0);
-    if (!held && (held = calloc(1, sizeof *held))) {
-        *held = (indexes){.next = run->range_indexes,
-                          .device = request->device,
-                          .versions = request->versions,
-                          .fetched_ms = atdb_boot_ms(),
-                          .all_results = request->all_results != 0};
-        held->ranges = gather(run, arena, held);
-        run->range_indexes = held;
-    }
+    const indexes *held = find(run, launch_ms, request, request->index);
+    if (!held)
+        held = add(run, arena, request);
     pthread_mutex_unlock(&mutex);
     return held ? held->ranges : (atdb_bytes){0};
 }
 
 bool atdb_run_index_lacks(const atdb_run *run, uint64_t launch_ms, const atdb_ipc_request *request)
 {
-    const indexes *held = find(run, launch_ms, request, true);
+    const indexes *held = find(run, launch_ms, request, ATDB_INDEX_ALL_RESULTS);
     return held && held->ranges.size &&
            !atdb_ipc_may_have_result((const void *)held->ranges.data, &request->problem);
 }

@@ -4,23 +4,26 @@
 #include "run/run.h"
 #include "run/shared/sharing.h"
 
-/* Fetched at the first record from elsewhere. A daemon that does not answer has none. */
+/* Fetched at the first record from elsewhere. A daemon has none until it answers. */
 static const atdb_frozen *daemons_rules(atdb_run *run, atdb_arena *arena)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static const atdb_frozen none;
     static atdb_frozen rules;
     static bool fetched;
     atdb_http_request request = {.path = "/v1/export?kind=deny,alias"};
     pthread_mutex_lock(&mutex);
     if (!fetched && atdb_spool_open_in_memory(&request.download, NULL) == ATDB_OK &&
         atdb_daemon_client_call(&run->daemon, arena, request, NULL) == ATDB_OK &&
-        atdb_spool_rewind(request.download, NULL) == ATDB_OK &&
-        atdb_frozen_read(&rules, request.download, &(atdb_error){0}) != ATDB_OK)
-        atdb_frozen_free(&rules);
+        atdb_spool_rewind(request.download, NULL) == ATDB_OK) {
+        fetched = true;
+        if (atdb_frozen_read(&rules, request.download, &(atdb_error){0}) != ATDB_OK)
+            atdb_frozen_free(&rules);
+    }
     atdb_spool_close(&request.download);
-    fetched = true;
+    const atdb_frozen *known = fetched ? &rules : &none;
     pthread_mutex_unlock(&mutex);
-    return &rules;
+    return known;
 }
 
 static bool find_in_map(atdb_run *run, atdb_arena *arena, const char *device, const atdb_key *key,

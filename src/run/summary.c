@@ -26,6 +26,7 @@ static const reason_names fallbacks[ATDB_FALLBACKS] = {
     [ATDB_FALLBACK_REFUSED] = {"refused", "refused by the library"},
     [ATDB_FALLBACK_PASSED_OVER] = {"passed_over", "on a plan that the job took over the tuned one"},
     [ATDB_FALLBACK_BAD_PLAN] = {"bad_plan", "with a plan that cuDNN refused"},
+    [ATDB_FALLBACK_BANNED_PLAN] = {"banned_plan", "whose plan is banned"},
     [ATDB_FALLBACK_NO_SCRATCH] = {"no_scratch", "without scratch memory"},
     [ATDB_FALLBACK_TOO_MANY] = {"too_many", "past the limit on distinct shapes"},
     [ATDB_FALLBACK_NO_ANSWER] = {"no_answer", "with no answer in time"},

@@ -7,6 +7,8 @@ import pytest
 from containers import ATDB, JOB, listed
 from faulty import CLASSIC, CONV, DETERMINISTIC, ENGINE, FLAGS, GEMM, LINEAR, SPLITS, Site
 
+from support import STANDIN
+
 CASES = [(SPLITS, GEMM), (SPLITS, LINEAR), (CLASSIC, GEMM), (ENGINE, CONV)]
 CASES += [(CLASSIC, GEMM + " workspace=-1"), (SPLITS, GEMM + " batch=2 type=fp16")]
 MODES = [{}, DETERMINISTIC]
@@ -211,7 +213,16 @@ def test_a_banned_pick_does_not_run_attention(host, mode):
     for flags in ((), ("--record", recording), ("--map", recording)):
         ran = launches(site, ATTENTION, flags=flags, **mode)
         assert ran and first_pick not in ran
-    assert site.run(ATTENTION, **mode).summary["warnings"] == []
+    summary = site.run(ATTENTION, **mode).summary
+    assert summary["warnings"] == [] and summary["fallbacks_by_reason"] == {"banned_plan": 1}
+    assert "pick is banned" in site.run(ATTENTION, flags=("--strict",), status=3, **mode).err
+
+
+def test_attention_whose_pick_is_banned_still_learns_to_leave_cudnn(host):
+    site = Site(host, {})
+    site.atdb("deny", "engine=8", "k24=6")
+    step = f"sdpa path={STANDIN}/libtorch_cuda.so heads=3 vary=length sizes=12 by=8"
+    assert [site.run(step).summary["attention_diverted"] for _ in range(2)] == [0, 12]
 
 
 @pytest.mark.parametrize(
@@ -222,8 +233,9 @@ def test_a_job_runs_even_if_everything_is_banned_and_is_told(host, step, bans):
     for number in bans:
         site.atdb("deny", f"{'algorithm' if step == GEMM else 'engine'}={number}", "--whole")
     assert launches(site, step)
-    [warning] = site.run(step).summary["warnings"]
-    assert "a banned or wrong kernel ran" in warning
+    summary = site.run(step).summary
+    [warning] = summary["warnings"]
+    assert "a banned or wrong kernel ran" in warning and summary["plans_saved"] == 0
 
 
 def test_it_is_said_in_a_quiet_run_the_log_and_the_metrics(host):
