@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "problem/normalise.h"
 #include "problem/range.h"
@@ -15,6 +16,7 @@
 enum {
     GAP = 4,        /* volumes further apart than this belong to different ranges */
     HOT_FACTOR = 8, /* times the family's median count */
+    HOT_SHARE = 8,  /* and one in so many of all its calls */
     LEAST_STEP = 8, /* a smaller common factor may be chance */
     MOST_STEP = 64
 };
@@ -184,12 +186,13 @@ static atdb_status fold_cluster(folding *f, member *const *members, size_t count
     range->count = range->cost = range->n_users = 0;
     range->one_off = false;
 
-    for (size_t i = 0; i < count; i++)
-        f->values[i] = (int64_t)members[i]->miss->count;
-    const uint64_t hot_count =
-        HOT_FACTOR * (uint64_t)atdb_seen_sizes_of(f->values, count).values[count / 2];
     for (size_t i = 0; i < count; i++) {
         add_to_range(range, members[i]->miss);
+        f->values[i] = (int64_t)members[i]->miss->count;
+    }
+    const uint64_t median = (uint64_t)atdb_seen_sizes_of(f->values, count).values[count / 2];
+    const uint64_t hot_count = MAX(HOT_FACTOR * median, range->count / HOT_SHARE);
+    for (size_t i = 0; i < count; i++) {
         members[i]->folded = true;
         if (members[i]->miss->count < hot_count && members[i]->miss->cost < ATDB_HOT_COST_NS)
             members[i]->miss = NULL;
@@ -207,12 +210,33 @@ static void offer_cluster(folding *f, member *const *members, size_t count)
         }
 }
 
+/* Whether the size always equals that on one of the other axes, as attention's lengths do. */
+static bool follows_any(member *const *members, size_t count, int axis, uint32_t others)
+{
+    for (size_t i = 0; i < count; i++)
+        for (int other = 0; other < ATDB_AXES; other++)
+            if (members[i]->sizes.of[other] != members[i]->sizes.of[axis])
+                others &= ~(1U << other);
+    return others != 0;
+}
+
+/* Once one size is seen to vary, it takes less to show that the rest do. */
 static bool varies_on_all_axes(const folding *f, member *const *members, size_t count)
 {
-    for (uint32_t axes = f->axes; axes; axes &= axes - 1)
-        if (!atdb_seen_sizes_vary(seen_on(f, members, count, __builtin_ctz(axes))))
+    const atdb_range_traits *traits = atdb_range_traits_of(&members[0]->problem);
+    const uint32_t of_data = traits->data_axes ? traits->data_axes(&members[0]->problem) : f->axes;
+    uint32_t varying = 0;
+    uint32_t alternating = 0;
+    for (uint32_t axes = f->axes; axes; axes &= axes - 1) {
+        const int axis = __builtin_ctz(axes);
+        const atdb_seen_sizes seen = seen_on(f, members, count, axis);
+        varying |= (uint32_t)atdb_seen_sizes_vary(seen, of_data >> axis & 1) << axis;
+        alternating |= (uint32_t)atdb_seen_sizes_alternate(seen) << axis & of_data;
+    }
+    for (uint32_t rest = f->axes & ~varying & ~alternating; rest; rest &= rest - 1)
+        if (!follows_any(members, count, __builtin_ctz(rest), varying))
             return false;
-    return true;
+    return varying != 0;
 }
 
 /* Layers of several widths, each at many numbers of tokens, look like one family that varies on

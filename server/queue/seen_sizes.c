@@ -6,7 +6,8 @@
 /* Layers differ by large factors between round sizes, or by halving. Neighbouring values that
  * differ otherwise are signs of a size that varies. Multiples of 64 are weak signs, since the
  * widths of different models lie close together too: 11,008, 12,288 and 14,336. */
-enum { ROUND = 8, VERY_ROUND = 64, MANY_VALUES = 8, SIGNS_AMONG_MANY = 4, STRONG_SIGNS = 2 };
+enum { ROUND = 8, VERY_ROUND = 64 };
+enum { FEW_VALUES = 4, SIGNS_AMONG_FEW = 2, MANY_VALUES = 8, SIGNS_AMONG_MANY = 4 };
 #define CLOSE 1.3
 #define NEAR_HALVING 0.15 /* in octaves */
 
@@ -15,6 +16,10 @@ enum { ROUND = 8, VERY_ROUND = 64, MANY_VALUES = 8, SIGNS_AMONG_MANY = 4, STRONG
 enum { OUTSTANDING_SHARE = 6 };
 
 enum { WIDTHS_SHARE = 4 }; /* one problem in four */
+
+/* Values that alternate lie within this factor, and the commonest has no more than that share. */
+enum { ALTERNATING_RATIO = 4 };
+#define ALTERNATING_SHARE 0.75
 
 static int by_value(const void *a, const void *b)
 {
@@ -35,7 +40,7 @@ static bool is_unlike_layers(int64_t smaller, int64_t larger)
            ((smaller | larger) % ROUND && fabs(log2(ratio) - round(log2(ratio))) > NEAR_HALVING);
 }
 
-bool atdb_seen_sizes_vary(atdb_seen_sizes seen)
+bool atdb_seen_sizes_vary(atdb_seen_sizes seen, bool is_of_data)
 {
     size_t distinct = 1;
     size_t signs = 0;
@@ -49,7 +54,9 @@ bool atdb_seen_sizes_vary(atdb_seen_sizes seen)
             strong_signs += (smaller | larger) % VERY_ROUND != 0;
         }
     }
-    return (distinct >= ATDB_FEW_VALUES && strong_signs >= STRONG_SIGNS) ||
+    if (is_of_data)
+        return signs >= SIGNS_AMONG_FEW;
+    return (distinct >= FEW_VALUES && strong_signs >= SIGNS_AMONG_FEW) ||
            (distinct >= MANY_VALUES && signs >= SIGNS_AMONG_MANY);
 }
 
@@ -71,10 +78,17 @@ static size_t count_within(atdb_seen_sizes seen, int64_t least, int64_t most)
     return count_up_to(seen, most) - count_up_to(seen, least - 1);
 }
 
+bool atdb_seen_sizes_alternate(atdb_seen_sizes seen)
+{
+    const int64_t median = seen.values[seen.count / 2]; /* any value with over half is this one */
+    return seen.values[seen.count - 1] <= ALTERNATING_RATIO * seen.values[0] &&
+           (double)count_within(seen, median, median) <= ALTERNATING_SHARE * (double)seen.count;
+}
+
 bool atdb_seen_size_stands_out(atdb_seen_sizes seen, int64_t value)
 {
     const size_t sharing = count_within(seen, value, value);
-    return sharing >= ATDB_FEW_VALUES &&
+    return sharing >= FEW_VALUES &&
            sharing * OUTSTANDING_SHARE >= count_within(seen, value * 2 / 3, value * 3 / 2);
 }
 

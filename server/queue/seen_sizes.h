@@ -7,9 +7,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* No fewer values show that a size varies. */
-#define ATDB_FEW_VALUES 4
-
 typedef struct atdb_seen_sizes {
     const int64_t *values; /* ascending */
     size_t count;          /* at least 1 */
@@ -18,7 +15,12 @@ typedef struct atdb_seen_sizes {
 /* Sorts the values in place, and borrows them. */
 atdb_seen_sizes atdb_seen_sizes_of(int64_t *values, size_t count);
 
-bool atdb_seen_sizes_vary(atdb_seen_sizes seen);
+/* An axis that is the data's, and no layer's width, takes less evidence. */
+bool atdb_seen_sizes_vary(atdb_seen_sizes seen, bool is_of_data);
+
+/* Whether there are a few near each other, none of which has nearly all the problems, as with
+ * batches of one to three. That does not show by itself that the size varies. */
+bool atdb_seen_sizes_alternate(atdb_seen_sizes seen);
 
 /* Whether several problems share that value, and are a large part of all that lie near it. */
 bool atdb_seen_size_stands_out(atdb_seen_sizes seen, int64_t value);

@@ -76,6 +76,9 @@ typedef struct atdb_range_traits {
     /* Optional. The axes that are the length of an operand's columns, and so decide its alignment.
      */
     uint32_t (*contiguous_axes)(const atdb_problem *problem);
+    /* Optional, for a kind with `width_axes`. Those that frameworks give to a job's data, such as
+     * its tokens. A program may do otherwise, so this only guides guesses. */
+    uint32_t (*data_axes)(const atdb_problem *problem);
     /* Optional. The library runs only sizes that are multiples of this power of two. */
     int64_t (*least_step)(const atdb_problem *problem);
 } atdb_range_traits;

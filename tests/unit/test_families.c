@@ -151,6 +151,54 @@ static void test_powers_of_two_stay_single(void **state)
     assert_int_equal(varying_in(state, ""), 10);
 }
 
+static void test_three_close_numbers_of_tokens_are_a_range_but_three_widths_are_not(void **state)
+{
+    static const int64_t close[] = {11008, 12288, 14336};
+    for (size_t i = 0; i < ATDB_COUNT(close); i++) {
+        miss(state, 768, close[i], 3072);
+        miss(state, close[i], 2048, 4096);
+    }
+    assert_int_equal(fold(state), 4);
+    assert_int_equal(varying_in(state, "n"), 1);
+    assert_int_equal(varying_in(state, ""), 3);
+}
+
+static void test_a_length_that_follows_the_tokens_varies_with_them(void **state)
+{
+    for (int64_t length = 256; length <= 384; length += 64)
+        miss_batch(state, length, length, 64, HEADS);
+    assert_int_equal(fold(state), 1);
+    assert_int_equal(varying_in(state, "mn"), 1);
+}
+
+static void test_small_batches_share_the_range_of_a_length(void **state)
+{
+    for (int64_t step = 0; step < STEPS; step++)
+        miss_batch(state, length_at(step), 1, 64, HEADS * (1 + step % 3));
+    assert_int_equal(fold(state), 1);
+    assert_int_equal(varying_in(state, "mb"), 1);
+}
+
+static void test_a_last_small_batch_does_not_widen_a_range(void **state)
+{
+    for (int64_t step = 0; step < STEPS; step++)
+        miss_batch(state, length_at(step), 1, 64, step ? HEADS : HEADS / 2);
+    assert_int_equal(fold(state), 2);
+    assert_int_equal(varying_in(state, "m"), 1);
+}
+
+/* The experts of a mixture get few tokens far more often than many. */
+static void test_only_a_size_with_a_large_share_of_the_calls_stays_beside_its_range(void **state)
+{
+    const Atdb__MissList *list = *state;
+    for (int64_t tokens = 1; tokens <= 200; tokens++) {
+        miss(state, 1408, tokens, 2048);
+        list->misses[tokens - 1]->count = tokens == 64 ? 2000 : tokens <= 30 ? 100 : 4;
+    }
+    assert_int_equal(fold(state), 2);
+    assert_int_equal(list->misses[1]->count, 2000);
+}
+
 #define TEST(name) cmocka_unit_test_setup(name, start)
 
 int main(void)
@@ -164,6 +212,11 @@ int main(void)
         TEST(test_batches_of_generation_are_not_taken_for_layers),
         TEST(test_many_padded_lengths_are_a_range),
         TEST(test_powers_of_two_stay_single),
+        TEST(test_three_close_numbers_of_tokens_are_a_range_but_three_widths_are_not),
+        TEST(test_a_length_that_follows_the_tokens_varies_with_them),
+        TEST(test_small_batches_share_the_range_of_a_length),
+        TEST(test_a_last_small_batch_does_not_widen_a_range),
+        TEST(test_only_a_size_with_a_large_share_of_the_calls_stays_beside_its_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

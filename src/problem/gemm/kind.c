@@ -105,6 +105,12 @@ static uint32_t contiguous_axes(const atdb_problem *problem)
     return 1U << M | 1U << (gemm->trans_a ? K : M) | 1U << (gemm->trans_b ? N : K);
 }
 
+/* A weight gradient sums over the tokens. A layer's other GEMMs have them as their columns. */
+static uint32_t data_axes(const atdb_problem *problem)
+{
+    return 1U << BATCH | 1U << (problem->gemm.trans_b && !problem->gemm.trans_a ? K : N);
+}
+
 /* Scales by block need m and n to be multiples of 4. */
 static int64_t least_step(const atdb_problem *problem)
 {
@@ -126,6 +132,7 @@ const atdb_problem_kind atdb_gemm_kind = {
                .resize = resize,
                .sum_factors = sum_factors,
                .contiguous_axes = contiguous_axes,
+               .data_axes = data_axes,
                .least_step = least_step},
     .normalise = normalise,
     .describe = describe,
