@@ -24,6 +24,7 @@
     X(switches, "_atdb_run/switches.py")                                                           \
     X(graph_keys, "_atdb_run/graph_keys.py")                                                       \
     X(time_saved, "_atdb_run/time_saved.py")                                                       \
+    X(collectives, "_atdb_run/collectives.py")                                                     \
     X(cpu_loops, "_atdb_run/cpu_loops.py")                                                         \
     X(inductor, "_atdb_run/inductor.py")                                                           \
     X(descent, "_atdb_run/descent.py")                                                             \

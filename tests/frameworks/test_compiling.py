@@ -69,6 +69,19 @@ def test_a_job_that_extends_inductor_neither_gives_nor_takes_graphs(job):
     assert job("extending_job.py", "none").result == [1.14, 0]
 
 
+@pytest.mark.parametrize(
+    ("setting", "compiled"),
+    [
+        ((), 0),
+        (("_functorch.config._sync_decision_cross_ranks",), 1),
+        (("_inductor.config.aten_distributed_optimizations.enable_overlap_scheduling",), 1),
+    ],
+)
+def test_ranks_that_compile_together_restore_no_graph(job, setting, compiled):
+    runs = [job("rank_job.py", *setting, noted=bool(setting)).result for _ in range(2)]
+    assert runs == [1, compiled]
+
+
 def test_warm_local_cache_stays_warm_and_is_shared(job, host):
     warm = {"TORCHINDUCTOR_CACHE_DIR": host.new_folder()}
     job("compiled_job.py", 8, "no-loops", steered=False, **warm)

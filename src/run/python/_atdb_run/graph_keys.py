@@ -13,7 +13,7 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import extensions, switches
+from . import collectives, extensions, switches
 from .helper import HELPER, Cache, Verb
 
 # Their code is PyTorch's own, which every key covers.
@@ -67,14 +67,16 @@ def facts_after_tracing(graph: Any) -> list[str]:
 
 
 @functools.cache
-def say_extended(author: str) -> None:
-    HELPER.ask(Verb.NOTE, name=f"inductor's graphs were not shared, since {author} extends it")
+def say_not_shared(reason: str) -> None:
+    HELPER.ask(Verb.NOTE, name=f"inductor's graphs were not shared, since {reason}")
 
 
-def is_extended() -> bool:
+def may_share_any() -> bool:
     if author := extensions.find_author():
-        say_extended(author)
-    return bool(author)
+        say_not_shared(f"{author} extends it")
+    if setting := collectives.find_setting():
+        say_not_shared(f"{setting} needs every rank to compile")
+    return not author and not setting
 
 
 def watch(cache: Cache, module: Any, name: str, facts: Callable[[Any], list[str] | None]) -> None:
@@ -86,7 +88,7 @@ def watch(cache: Cache, module: Any, name: str, facts: Callable[[Any], list[str]
         made = stock(*args, **kwargs)
         with cache.guarded():
             graph = (*args, *kwargs.values())[0]
-            key, found = made[0], None if is_extended() else facts(graph)
+            key, found = made[0], facts(graph) if may_share_any() else None
             # A graph is stored only after its backward pass. If the key has stood for two graphs
             # by then, it is not known which of them that is.
             if facts_of_key.setdefault(key, found) != found:
