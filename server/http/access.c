@@ -174,22 +174,25 @@ static atdb_status refuse(const atdb_access *access, const atdb_caller *caller, 
     char ways[600] = "";
     if (access->tokens)
         atdb_append(ways, sizeof ways,
-                    "a token with the %s role (set ATDB_TOKEN, or send 'Authorization: Bearer "
-                    "TOKEN')",
-                    role);
-    if (caller->reach != ATDB_REACH_NETWORK) {
-        atdb_append(ways, sizeof ways, "%sthe daemon's own user%s%s on its Unix socket ",
-                    *ways ? ", or " : "", access->group_name ? " or a member of group " : "",
-                    access->group_name ? access->group_name : "");
-        if (access->socket)
-            atdb_append(ways, sizeof ways, "(atdb --server %s)", access->socket);
-        else
-            atdb_append(ways, sizeof ways, "(start it with --listen unix:PATH)");
-    }
+                    "a token with the %s role%s (set ATDB_TOKEN, or send 'Authorization: Bearer "
+                    "TOKEN'), or ",
+                    role,
+                    needed == ATDB_MAY_READ ? ", or contributor for a job to save its work" : "");
+    atdb_append(ways, sizeof ways, "the daemon's own user%s%s on its Unix socket",
+                access->group_name ? " or a member of group " : "",
+                access->group_name ? access->group_name : "");
+    if (caller->reach == ATDB_REACH_LOOPBACK && access->socket)
+        atdb_append(ways, sizeof ways, " (atdb --server %s)", access->socket);
+    else if (caller->reach == ATDB_REACH_LOOPBACK)
+        atdb_append(ways, sizeof ways, " (start it with --listen unix:PATH)");
+    if (access->has_dashboard_secret && needed <= ATDB_MAY_TUNE)
+        atdb_append(ways, sizeof ways, ", or the address that `atdb dashboard` prints");
+    else if (!access->tokens)
+        atdb_append(ways, sizeof ways, ", or a token if it is started with --token-file");
     return atdb_fail(
-        err, ATDB_ERR_DENIED, "%s%s needs %s%s", deeds[needed],
+        err, ATDB_ERR_DENIED, "%s%s needs %s", deeds[needed],
         needed <= ATDB_MAY_TUNE && caller->reach == ATDB_REACH_NETWORK ? " over the network" : "",
-        ways, access->tokens ? "" : ", or a token if it is started with --token-file");
+        ways);
 }
 
 /* Empty if it sent none. */

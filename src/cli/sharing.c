@@ -11,7 +11,12 @@ atdb_status atdb_cli_check_sharing(atdb_cli *cli, atdb_error *err)
     const char *path = cli->given[ATDB_OPT_SHARED_DIR];
     if (path && !*path)
         return atdb_misuse(cli, err, "--shared-dir is empty");
-    if (atdb_trust_parse(cli->given[ATDB_OPT_TRUST], &cli->arena, &cli->trust, err) != ATDB_OK)
+    const atdb_status status =
+        atdb_trust_parse(cli->given[ATDB_OPT_TRUST], &cli->arena, &cli->trust, err);
+    /* One image may lack a user whom another has, which is no reason to fail a job. */
+    if (status == ATDB_ERR_INVALID && cli->command->operands == ATDB_JOB)
+        atdb_say(stderr, "atdb: --trust: %s; the job runs without that writer", err->message);
+    else if (status != ATDB_OK)
         return atdb_misuse(cli, err, "--trust: %s", err->message);
     return ATDB_OK;
 }

@@ -33,6 +33,7 @@ static atdb_status parse_writer(const char *word, atdb_writer *out, atdb_error *
 atdb_status atdb_trust_parse(const char *text, atdb_arena *arena, atdb_trust *out, atdb_error *err)
 {
     char *rest = atdb_arena_strdup(arena, text ? text : "");
+    atdb_status status = ATDB_OK;
     for (out->count = 0; rest;) {
         const char *word = atdb_text_trim(strsep(&rest, ","));
         atdb_writer writer;
@@ -41,8 +42,10 @@ atdb_status atdb_trust_parse(const char *text, atdb_arena *arena, atdb_trust *ou
         if (out->count == ATDB_MAX_TRUSTED)
             return atdb_fail(err, ATDB_ERR_LIMIT, "it names more than %d writers",
                              ATDB_MAX_TRUSTED);
-        ATDB_TRY(parse_writer(word, &writer, err));
-        out->writers[out->count++] = atdb_arena_strdup(arena, writer.text);
+        if (parse_writer(word, &writer, err) == ATDB_OK)
+            out->writers[out->count++] = atdb_arena_strdup(arena, writer.text);
+        else
+            status = ATDB_ERR_INVALID;
     }
-    return arena->exhausted ? atdb_fail_nomem(err) : ATDB_OK;
+    return arena->exhausted ? atdb_fail_nomem(err) : status;
 }

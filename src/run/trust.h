@@ -14,7 +14,8 @@ typedef struct atdb_trust {
 } atdb_trust;
 
 /* Reads a list, with commas, of user names, user ids, and writers as `atdb list` shows them. NULL
- * is an empty one. The writers live in the arena. */
+ * is an empty one. The writers live in the arena. After ATDB_ERR_INVALID, `out` has all the
+ * words that were understood. */
 atdb_status atdb_trust_parse(const char *text, atdb_arena *arena, atdb_trust *out, atdb_error *err);
 
 #endif

@@ -9,6 +9,7 @@ import time
 import urllib.error
 import urllib.request
 
+import pytest
 from compiling import evaluate
 from containers import ATDB, atdb, listed
 
@@ -195,8 +196,9 @@ def test_nothing_comes_over_plain_http(host):
     assert ran.result == "compiled" and "not trusted with code" in ran.err
 
 
-def test_unknown_writer_is_a_usage_error(host):
-    ran = host.call(ATDB, "run", "--trust=nobody-at-all", "--", "true", status=2)
+@pytest.mark.parametrize(("command", "status"), [(("run", "--", "true"), 0), (("list",), 2)])
+def test_an_unknown_writer_is_named_and_fails_no_job(host, command, status):
+    ran = host.call(ATDB, *command, status=status, ATDB_TRUST="nobody-at-all,root")
     assert "'nobody-at-all' is not a user's name" in ran.err
 
 

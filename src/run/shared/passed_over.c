@@ -31,7 +31,8 @@ atdb_status atdb_passed_over_check_trust(const atdb_passed_over *all, const char
     if (!file->is_unreadable && (file->owner == geteuid() || file->owner == 0))
         return atdb_fail(err, ATDB_ERR_DENIED,
                          "files in %s were passed over, since others can change them; run chmod "
-                         "go-w on them",
+                         "go-w on them, or if a mount sets their modes, close the folder to others "
+                         "(chmod 2770)",
                          folder);
     return atdb_fail(err, ATDB_ERR_DENIED,
                      "files of others in %s were passed over; %s, or add: --trust %u", folder,
