@@ -17,12 +17,13 @@
 #include "cli/sharing.h"
 #include "run/run.h"
 
-enum { DEFAULT_BUDGET_MS = 180000, HELPER_MS = 15000, SHARING_MS = 30000, POLL_MS = 50 };
+enum { DEFAULT_BUDGET_MS = 180000, HELPER_MS = 15000, POLL_MS = 50 };
+enum { SHARING_MS = 30000, HURRIED_SHARING_MS = 5000 };
 
 typedef struct waiter {
     atdb_cli *cli;
     sigset_t signals, jobs_mask;
-    atdb_builder misses;
+    atdb_builder misses; /* as atdb_run_write_misses() wrote them */
     bool was_told_to_end;
 } waiter;
 
@@ -68,7 +69,9 @@ static uint64_t budget_ms(const atdb_cli *cli)
 
 static atdb_status tune(waiter *w, atdb_error *err)
 {
-    return atdb_tune_own_misses(w->cli, atdb_built(&w->misses), budget_ms(w->cli), err);
+    const atdb_bytes all = atdb_built(&w->misses);
+    return atdb_tune_own_misses(w->cli, (atdb_bytes){all.data + 1, all.size - 1}, budget_ms(w->cli),
+                                err);
 }
 
 static atdb_status share(waiter *w, atdb_error *err)
@@ -80,11 +83,18 @@ static atdb_status share(waiter *w, atdb_error *err)
 static void tune_and_share(waiter *w)
 {
     const bool is_quiet = w->cli->given[ATDB_OPT_QUIET] || w->cli->given[ATDB_OPT_JSON];
+    const atdb_obstacle obstacle = *atdb_built(&w->misses).data;
+    if (obstacle != ATDB_NO_OBSTACLE) { /* the GPUs would be held for nothing */
+        atdb_say(stderr, "atdb: --tune: nothing is checked or tuned, since the %s does not answer",
+                 obstacle == ATDB_DAEMON_HANGS ? "daemon" : "shared folder");
+        return;
+    }
     if (!run_within(w, budget_ms(w->cli), tune) && !is_quiet)
         atdb_say(stderr,
                  "atdb: tuning stopped %s; what was tuned is kept, and the next --tune goes on",
                  w->was_told_to_end ? "at a signal" : "at its budget");
-    if (w->cli->given[ATDB_OPT_SHARED_DIR] && !run_within(w, SHARING_MS, share))
+    if (w->cli->given[ATDB_OPT_SHARED_DIR] &&
+        !run_within(w, w->was_told_to_end ? HURRIED_SHARING_MS : SHARING_MS, share))
         atdb_say(stderr, "atdb: --tune: the shared folder did not take the results in time");
 }
 
@@ -113,7 +123,7 @@ static _Noreturn void stay_behind(waiter *w, pid_t job, int misses_fd)
     }
     const int status = atdb_await_job(job, &w->signals, &w->was_told_to_end);
     read_misses(w, misses_fd);
-    if (w->misses.size && !w->was_told_to_end && !WIFSIGNALED(status))
+    if (w->misses.size > 1 && !w->was_told_to_end && !WIFSIGNALED(status))
         tune_and_share(w);
     end_as(status);
 }

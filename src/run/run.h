@@ -200,7 +200,10 @@ bool atdb_uploader_has_flushed(struct atdb_uploader *uploader, unsigned flush);
 /* Has the next flush tell the daemon of the run, which is the caller's to keep for good. */
 void atdb_uploader_add_report(struct atdb_uploader *uploader, const Atdb__RunReport *report);
 
-/* Writes the run's misses to a descriptor, as one packed MissReport. */
+/* What would hold up tuning after the job. */
+typedef enum atdb_obstacle { ATDB_NO_OBSTACLE, ATDB_DAEMON_HANGS, ATDB_FOLDER_HANGS } atdb_obstacle;
+
+/* Writes a byte with the atdb_obstacle, and then the run's misses as one packed MissReport. */
 void atdb_run_write_misses(atdb_run *run, int fd);
 
 /* Writes the --record file if there is more to put in it. Thread-safe. */

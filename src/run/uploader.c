@@ -9,6 +9,7 @@
 #include "run/artifacts/artifacts.h"
 #include "run/recording.h"
 #include "run/report.h"
+#include "run/shared/sharing.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -374,6 +375,11 @@ void atdb_uploader_add_report(atdb_uploader *c, const Atdb__RunReport *report)
 /* Messages that follow each other on the wire read as one. */
 void atdb_run_write_misses(atdb_run *run, int fd)
 {
+    const uint8_t obstacle = run->daemon.unresponsive             ? ATDB_DAEMON_HANGS
+                             : atdb_sharing_tally_of(run).is_hung ? ATDB_FOLDER_HANGS
+                                                                  : ATDB_NO_OBSTACLE;
+    if (write(fd, &obstacle, 1) < 0)
+        return;
     atdb_uploader c = {.run = run,
                        .arena = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES),
                        .gpus = atdb_answers_gpus(&run->answers)};

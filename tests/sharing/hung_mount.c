@@ -1,8 +1,9 @@
 /* Preloaded, it makes the folder $HUNG_FOLDER behave as a dead mount: the call that $HUNG_CALL
- * names never returns. */
+ * names never returns, or else takes $HUNG_MS. With $HUNG_ONCE, only the first such call does. */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +13,15 @@ static void hang_if_in_folder(const char *call, const char *path)
 {
     const char *folder = getenv("HUNG_FOLDER");
     const char *hung = getenv("HUNG_CALL");
-    while (folder && hung && strcmp(call, hung) == 0 && strncmp(path, folder, strlen(folder)) == 0)
-        pause();
+    const char *ms = getenv("HUNG_MS");
+    static atomic_flag has_hung = ATOMIC_FLAG_INIT;
+    if (!folder || !hung || strcmp(call, hung) != 0 || strncmp(path, folder, strlen(folder)) != 0 ||
+        (getenv("HUNG_ONCE") && atomic_flag_test_and_set(&has_hung)))
+        return;
+    if (!ms)
+        for (;;)
+            pause();
+    usleep(1000 * strtoul(ms, NULL, 10));
 }
 
 static void hang_if_open_in_folder(const char *call, int fd)

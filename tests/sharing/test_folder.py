@@ -266,6 +266,30 @@ def test_a_hung_mount_costs_one_bounded_wait(host, shared, hanging, call):
     assert f"the shared folder {shared}: it" in ran.err
 
 
+def test_a_folder_is_used_again_after_one_slow_read(host, shared, hanging):
+    compiles(host, shared, "[compile_once('first'), compile_once('second')]")
+    later = "[compile_once('first'), time.sleep(2), compile_once('second'), compile_once('new')]"
+    ran = compiles(host, shared, later, HUNG_CALL="pread", HUNG_MS=2500, HUNG_ONCE=1, **hanging)
+    assert ran.result == ["compiled", None, "restored", "compiled"]
+    assert outcome(host, shared, "new") == "restored"
+
+
+def test_a_slow_folder_is_given_up_after_ten_seconds(host, shared, hanging):
+    names = [f"kernel {number}" for number in range(10)]
+    for name in names:  # each in a pack of its own, whose first record is slow
+        outcome(host, shared, name)
+    wanted = f"[compile_once(name) for name in {names}]"
+    ran = compiles(host, shared, wanted, HUNG_CALL="pread", HUNG_MS=1800, **hanging)
+    assert (ran.result[0], ran.result[-1]) == ("restored", "compiled")
+    assert "the shared folder was too slow" in str(ran.summary["notes"])
+
+
+@pytest.mark.parametrize("call", ["opendir", "fsync"])
+def test_no_tuning_follows_a_run_whose_folder_hangs(host, shared, hanging, call):
+    ran = host.steps(STEPS, "--tune", ATDB_SHARED_DIR=shared, HUNG_CALL=call, **hanging)
+    assert "nothing is checked or tuned, since the shared folder does not answer" in ran.err
+
+
 def test_a_folder_that_cannot_be_used_does_not_fail_the_job(host, shared):
     (shared / "file").touch()
     ran = host.steps(STEPS, ATDB_SHARED_DIR=shared / "file/below")

@@ -24,18 +24,38 @@ typedef struct fetching {
     const char *untrusted_writer;
 } fetching;
 
+static uint64_t excess_ms(uint64_t began_ms, uint64_t prompt_ms)
+{
+    const uint64_t took_ms = atdb_monotonic_ms() - began_ms;
+    return took_ms > prompt_ms ? took_ms - prompt_ms : 0;
+}
+
 static atdb_status call_daemon(fetching *f, atdb_arena *arena, atdb_http_request request,
                                uint64_t prompt_ms, void *reply)
 {
     atdb_artifacts *table = &f->run->artifacts;
-    if (table->lost_ms >= ATDB_IPC_TOTAL_WAIT_MS) {
+    if (table->lost_to_daemon_ms >= ATDB_IPC_TOTAL_WAIT_MS) {
         atdb_artifacts_note(table, "the daemon was too slow to ask for more artifacts");
         return ATDB_MISS;
     }
     const uint64_t began_ms = atdb_monotonic_ms();
     const atdb_status status = atdb_daemon_client_call(&f->run->daemon, arena, request, reply);
-    const uint64_t took_ms = atdb_monotonic_ms() - began_ms;
-    table->lost_ms += took_ms > prompt_ms ? took_ms - prompt_ms : 0;
+    table->lost_to_daemon_ms += excess_ms(began_ms, prompt_ms);
+    return status;
+}
+
+static atdb_status read_folder(fetching *f, atdb_arena *arena, const char *device,
+                               const atdb_key *key, Atdb__Record **out)
+{
+    atdb_artifacts *table = &f->run->artifacts;
+    if (table->lost_to_folder_ms >= ATDB_IPC_TOTAL_WAIT_MS) {
+        atdb_artifacts_note(table, "the shared folder was too slow to read more artifacts");
+        return ATDB_MISS;
+    }
+    const uint64_t began_ms = atdb_monotonic_ms();
+    const atdb_status status = atdb_sharing_get(f->run, arena, device, key, out);
+    table->lost_to_folder_ms +=
+        excess_ms(began_ms, key->kind == ATDB_KIND_CHUNK ? PROMPT_CHUNK_MS : PROMPT_FIND_MS);
     return status;
 }
 
@@ -49,7 +69,7 @@ static atdb_status find_record(fetching *f, Atdb__Record **out)
                                        .needs_trust = true};
     if (f->from == FOLDER) {
         ATDB_TRY(atdb_artifact_key(&f->arena, f->query.cache, f->query.name, "", &key, NULL));
-        ATDB_TRY(atdb_sharing_get(f->run, &f->arena, f->query.device, &key, out));
+        ATDB_TRY(read_folder(f, &f->arena, f->query.device, &key, out));
         f->is_deleted = !*out;
         return *out ? ATDB_OK : ATDB_MISS;
     }
@@ -76,9 +96,8 @@ static atdb_status read_chunk(fetching *f, const uint8_t *sha256, atdb_bytes *ou
     atdb_record record;
     const atdb_resolver map = atdb_frozen_resolver(&f->run->map, ATDB_ANY_GPU);
     ATDB_TRY(atdb_chunk_key(&f->scratch, sha256, &key, NULL));
-    ATDB_TRY(f->from == MAP
-                 ? atdb_resolve_stored(&map, &f->scratch, &key, &record, NULL)
-                 : atdb_sharing_get(f->run, &f->scratch, ATDB_ANY_GPU, &key, &record.message));
+    ATDB_TRY(f->from == MAP ? atdb_resolve_stored(&map, &f->scratch, &key, &record, NULL)
+                            : read_folder(f, &f->scratch, ATDB_ANY_GPU, &key, &record.message));
     if (!record.message || record.message->body_case != ATDB__RECORD__BODY_CHUNK)
         return ATDB_MISS;
     *out = (atdb_bytes){record.message->chunk->zstd.data, record.message->chunk->zstd.len};

@@ -59,10 +59,10 @@ typedef struct atdb_artifact_remarks {
 typedef struct atdb_artifacts {
     atdb_chunks chunks;
     _Atomic(atdb_artifact_entry *) latest;
-    atomic_bool used;              /* by the job itself */
-    atomic_uint changes;           /* counts what is found and made */
-    atomic_uint uploads;           /* counts the requests that the daemon has taken */
-    atomic_uint_least64_t lost_ms; /* waiting for a daemon that was slow */
+    atomic_bool used;    /* by the job itself */
+    atomic_uint changes; /* counts what is found and made */
+    atomic_uint uploads; /* counts the requests that the daemon has taken */
+    atomic_uint_least64_t lost_to_daemon_ms, lost_to_folder_ms; /* while either was slow */
 
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t changed;

@@ -14,6 +14,7 @@
 #include "run/surroundings.h"
 
 enum { ROUND_MS = 3000, WAIT_MS = 2000, STALLED_MS = 5000, PENDING_MS = 250 };
+enum { MOST_LAPSES = 3 };
 
 typedef struct atdb_sharing {
     atdb_run *run;
@@ -27,8 +28,12 @@ typedef struct atdb_sharing {
     pthread_cond_t changed;
     uint64_t wanted_ms, read_ms; /* the folder is to be read since; it has been read since */
     unsigned flushes_asked, flushes_done;
-    bool is_late;        /* a lookup has waited for the thread in vain, so none does again */
-    atomic_bool is_hung; /* a read or a flush has, so none is tried again */
+
+    /* What has been waited for in vain, and is not waited for again until it has ended. */
+    bool is_late;    /* the thread, by a lookup */
+    bool is_stalled; /* the thread, by a flush */
+    unsigned overdue_reads;
+    unsigned lapses; /* all of those so far */
     atdb_sharing_tally tally;
 } atdb_sharing;
 
@@ -46,10 +51,15 @@ static void note(atdb_sharing *s, atdb_status status, const atdb_error *err)
 }
 
 /* With the mutex held. */
-static void give_up(atdb_sharing *s)
+static bool is_hung(const atdb_sharing *s)
 {
-    s->is_hung = true;
-    atdb_error_set(&s->tally.trouble, ATDB_ERR_TIMEOUT, "it stopped answering");
+    return s->is_stalled || s->overdue_reads;
+}
+
+/* With the mutex held. A folder that keeps lapsing would cost the job a wait each time. */
+static bool is_worth_waiting_for(const atdb_sharing *s)
+{
+    return !is_hung(s) && s->lapses < MOST_LAPSES;
 }
 
 /* NULL unless it is the private one: any other has its own ways of sharing results. */
@@ -112,6 +122,7 @@ static void *work(void *context)
         }
 
         pthread_mutex_lock(&s->mutex);
+        s->is_late = s->is_stalled = false;
         s->read_ms = must_read ? now_ms : s->read_ms;
         s->flushes_done = must_flush ? flush : s->flushes_done;
         s->tally.given = s->results.given;
@@ -163,8 +174,12 @@ void atdb_sharing_catch_up(atdb_run *run, uint64_t since_ms)
         s->wanted_ms = since_ms;
         pthread_cond_broadcast(&s->changed);
     }
-    while (!s->is_hung && (!s->read_ms || s->read_ms < since_ms) && !s->is_late)
-        s->is_late = !wait_until(s, until_ms);
+    while (is_worth_waiting_for(s) && (!s->read_ms || s->read_ms < since_ms) && !s->is_late) {
+        if (!wait_until(s, until_ms) && !s->is_late) { /* other lookups may have waited too */
+            s->is_late = true;
+            s->lapses++;
+        }
+    }
     pthread_mutex_unlock(&s->mutex);
 }
 
@@ -185,6 +200,7 @@ static void *read_record(void *context)
     pthread_mutex_lock(&s->mutex);
     r->status = status;
     r->is_done = true;
+    s->overdue_reads -= r->is_abandoned;
     if (r->is_abandoned)
         free(r);
     pthread_cond_broadcast(&s->changed);
@@ -196,7 +212,9 @@ static atdb_status read_in_time(atdb_sharing *s, atdb_packed packed, atdb_arena 
                                 Atdb__Record **out)
 {
     const uint64_t until_ms = atdb_monotonic_ms() + WAIT_MS;
-    reading *r = s->is_hung ? NULL : malloc(sizeof *r + packed.entry->size);
+    pthread_mutex_lock(&s->mutex);
+    reading *r = is_worth_waiting_for(s) ? malloc(sizeof *r + packed.entry->size) : NULL;
+    pthread_mutex_unlock(&s->mutex);
     if (r)
         *r = (reading){s, packed, .status = ATDB_OK};
     if (!r || !start_thread(read_record, r)) {
@@ -207,8 +225,8 @@ static atdb_status read_in_time(atdb_sharing *s, atdb_packed packed, atdb_arena 
     while (!r->is_done && wait_until(s, until_ms)) {
     }
     const bool is_late = r->is_abandoned = !r->is_done;
-    if (is_late)
-        give_up(s);
+    s->lapses += is_late && !s->overdue_reads;
+    s->overdue_reads += is_late;
     pthread_mutex_unlock(&s->mutex);
     if (is_late)
         return ATDB_ERR_TIMEOUT;
@@ -262,13 +280,12 @@ void atdb_sharing_flush(atdb_run *run, uint64_t patience_ms, int fd)
     pthread_mutex_lock(&s->mutex);
     const unsigned flush = ++s->flushes_asked;
     pthread_cond_broadcast(&s->changed);
-    for (uint64_t moved_ms = began_ms; s->flushes_done < flush && !s->is_hung;) {
+    for (uint64_t moved_ms = began_ms; s->flushes_done < flush && !is_hung(s);) {
         const uint64_t now_ms = atdb_monotonic_ms();
         moved_ms = progress == s->progress ? moved_ms : now_ms;
         progress = s->progress;
-        if (now_ms - moved_ms >= STALLED_MS)
-            give_up(s);
-        if (now_ms - began_ms >= patience_ms)
+        s->is_stalled = now_ms - moved_ms >= STALLED_MS;
+        if (s->is_stalled || now_ms - began_ms >= patience_ms)
             break;
         if (!wait_until(s, now_ms + PENDING_MS))
             atdb_artifact_say_pending(fd);
@@ -285,7 +302,11 @@ atdb_sharing_tally atdb_sharing_tally_of(atdb_run *run)
     pthread_mutex_lock(&s->mutex);
     atdb_sharing_tally tally = s->tally;
     tally.has_unused_results = s->has_unused_results;
-    if (s->is_late && tally.trouble.status == ATDB_OK)
+    tally.is_hung = is_hung(s);
+    if (tally.is_hung)
+        atdb_error_set(&tally.trouble, ATDB_ERR_TIMEOUT,
+                       "it stopped answering, and may lack what this run learned");
+    else if (s->lapses && tally.trouble.status == ATDB_OK)
         atdb_error_set(&tally.trouble, ATDB_ERR_TIMEOUT, "it was not read in time for the job");
     pthread_mutex_unlock(&s->mutex);
     pthread_mutex_lock(&s->packs.mutex);

@@ -30,6 +30,7 @@ typedef struct atdb_sharing_tally {
     bool is_no_volume;            /* it will go with the container */
     bool has_unused_results;      /* since the daemon is not the private one */
     bool is_behind;               /* the last flush ran out of time */
+    bool is_hung;
     atdb_error trouble;
 } atdb_sharing_tally;
 
