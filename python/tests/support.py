@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import atdb
@@ -23,6 +23,13 @@ FASTEST_ALGORITHM, FASTEST_ENGINE = 71, 5
 GEMM = atdb.Gemm(64, 32, 48, "bf16")
 CONV = atdb.Conv(n=2, c=8, k=8, input=(6, 6), filter=3, pad=1, dtype="bf16", layout="nhwc")
 UNTUNED = atdb.Gemm(7, 7, 7, "fp64")
+
+
+def wait_until(holds: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 class Daemon:

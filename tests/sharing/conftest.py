@@ -1,10 +1,9 @@
 import subprocess
-import time
 
 import pytest
 from containers import host  # noqa: F401
 
-from support import PATIENCE_S
+from support import wait_until
 
 
 @pytest.fixture
@@ -18,8 +17,5 @@ def redis(host):  # noqa: F811
     command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
     server = host.stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
     host.stack.callback(server.terminate)
-    deadline = time.monotonic() + PATIENCE_S
-    while not socket.exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_until(socket.exists)
     return f"unix:{socket}"

@@ -8,7 +8,7 @@ import pytest
 from containers import ATDB, JOB, atdb, listed, needs_root
 from folders import lasting_host
 
-from support import PATIENCE_S, STANDIN, Daemon
+from support import PATIENCE_S, STANDIN, Daemon, wait_until
 
 GEMM, FAULT = "gemm m=16 n=8 k=200", {"STANDIN_PICK_DROPS_AT": 200}
 AUDIT = ("audit", "--m", 16, "--n", 8, "--k", 200, "--dtype", "bf16")
@@ -24,13 +24,6 @@ def is_right(host, **env):
     process = host.start(ATDB, "run", "--", JOB, GEMM, **FAULT, **env)
     process.communicate(timeout=PATIENCE_S)
     return process.returncode == 0
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("had_joined", [False, True])
@@ -67,7 +60,7 @@ def test_a_deletion_made_before_joining_a_fleet_stays_out_of_it(host, redis):
     newcomer.stop()
     newcomer = Daemon(newcomer.log.parent, ("--gpus", "none", "--fleet", redis))
     host.stack.callback(newcomer.stop)
-    eventually(lambda: listed(newcomer))
+    wait_until(lambda: listed(newcomer))
     assert len(listed(member)) == 1
 
 
@@ -77,7 +70,7 @@ def test_a_miss_is_tuned_by_a_host_that_joins_later(host, redis):
     host.steps(["gemm repeat=20"], "--server", asker.socket)
     time.sleep(2)  # in which it finds that no host can
     host.daemon("--libs", STANDIN, *fleet)
-    eventually(lambda: listed(asker))
+    wait_until(lambda: listed(asker))
 
 
 def fill(host, shared, count):

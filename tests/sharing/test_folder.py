@@ -12,20 +12,13 @@ from compiling import PRELUDE, evaluate
 from containers import ATDB, JOB, get, needs_root
 from folders import STEPS, compiles, lasting_host, outcome, totals
 
-from support import PATIENCE_S, run
+from support import PATIENCE_S, run, wait_until
 
 TEAM, ANN, BEN = 61000, 61001, 61002
 
 
 def records_in(shared):
     return {file for file in shared.iterdir() if file.suffix != ".run"}
-
-
-def await_true(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_the_second_job_gets_results_plans_and_artifacts(host, shared):
@@ -107,7 +100,7 @@ def test_code_of_other_projects_stays_out_of_it(host, shared):
 def test_stopping_the_daemon_shares_what_it_tuned_while_idle(host, shared):
     own = lasting_host(host)
     host.steps(["linear repeat=5"], ATDB_SHARED_DIR=shared, **own)
-    await_true(lambda: "gemm" in host.call(ATDB, "list", "--json", **own).out)
+    wait_until(lambda: "gemm" in host.call(ATDB, "list", "--json", **own).out)
     host.call(ATDB, "stop", ATDB_SHARED_DIR=shared, **own)
     assert totals(host, shared)[0] == 1
 
@@ -157,10 +150,10 @@ def test_64_writers_at_once_lose_nothing_and_are_compacted(host, shared):
     codes = [f"{PRELUDE}compile_once('own {i}'); compile_once('common')" for i in range(64)]
     writers = [host.start(ATDB, "run", *flags, "--", sys.executable, "-c", code) for code in codes]
     assert [writer.wait(4 * PATIENCE_S) for writer in writers] == [0] * 64
-    await_true(lambda: not list(shared.glob("*.draft")))
+    wait_until(lambda: not list(shared.glob("*.draft")))
     everything = "list({compile_once(f'own {i}') for i in range(64)} | {compile_once('common')})"
     assert compiles(host, shared, everything).result == ["restored"]
-    await_true(lambda: len(records_in(shared)) <= 16)
+    wait_until(lambda: len(records_in(shared)) <= 16)
     assert compiles(host, shared, everything).result == ["restored"]
 
 
@@ -170,7 +163,7 @@ def test_many_maps_become_one(host, shared):
         host.call(ATDB, "tune", "--m", 8 * m, "--n=8", "--k=8", "--dtype=bf16", **env)
     assert len(list(shared.glob("*.atdb"))) == 18
     totals(host, shared)
-    await_true(lambda: len(list(shared.glob("*.atdb"))) <= 2)
+    wait_until(lambda: len(list(shared.glob("*.atdb"))) <= 2)
     listing = host.call(ATDB, "list", "--json", "--kind", "gemm", ATDB_SHARED_DIR=shared)
     assert len(listing.out.splitlines()) == 18
 
@@ -235,7 +228,7 @@ def test_a_killed_writer_leaves_nothing_that_is_read(host, shared, hanging):
     code = f"{PRELUDE}compile_once('add'); time.sleep(60)"
     command = (ATDB, "run", "--shared-dir", shared, "--", sys.executable, "-c", code)
     writer = host.start(*command, HUNG_CALL="fsync", **hanging)
-    await_true(lambda: [draft for draft in shared.glob("*.draft") if draft.stat().st_size])
+    wait_until(lambda: [draft for draft in shared.glob("*.draft") if draft.stat().st_size])
     (draft,) = shared.iterdir()
     (helper,) = {fd.parts[2] for fd in Path("/proc").glob("*/fd/*") if names(fd, draft)}
     os.kill(int(helper), signal.SIGKILL)
@@ -326,7 +319,7 @@ def test_a_later_launch_gets_what_another_host_has_tuned_since(host, shared):
     first, go = host.folder / "first", host.folder / "go"
     script = f"{JOB} 'linear repeat=5' 'touch path={first}' 'await path={go}'; {JOB} linear"
     notebook = host.start(ATDB, "run", "--json", "--shared-dir", shared, "--", "sh", "-c", script)
-    await_true(first.exists)
+    wait_until(first.exists)
     totals(host, shared, "--tune")
     go.touch()
     summary = json.loads(notebook.communicate(timeout=PATIENCE_S)[1])

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import ROOT
+from support import ROOT, wait_until
 from watched import (
     CRASH,
     FETCHED,
@@ -17,7 +17,6 @@ from watched import (
     VERSIONS,
     gemm,
     result,
-    wait_until,
     with_wrong_default,
 )
 

@@ -3,15 +3,14 @@
 import json
 import os
 import shutil
-import time
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from support import BUILD, PATIENCE_S, ROOT, Daemon, run
+from support import BUILD, PATIENCE_S, ROOT, Daemon, run, wait_until
 
 FETCHED = ROOT / os.environ.get("FETCHED", "build/fetched")
 
@@ -67,13 +66,6 @@ class Watched(Daemon):
 
     def atdb(self, *words: object) -> str:
         return run(BUILD / "bin/atdb", "--server", self.socket, *words)
-
-
-def wait_until(holds: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_S
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def find_chromium() -> str | None:

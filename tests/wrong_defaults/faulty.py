@@ -1,6 +1,7 @@
 """A stand-in GPU whose library picks a wrong kernel by itself."""
 
 import json
+import re
 import time
 import urllib.request
 
@@ -14,6 +15,12 @@ ENGINE = {"STANDIN_FAULT": "first:drops-tail"}
 DETERMINISTIC = {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
 GEMM, LINEAR, CONV = "gemm m=16 n=8 k=200", "linear m=16 n=8 k=200", "conv size=4"
 FLAGS = ("--m", 16, "--n", 8, "--dtype", "bf16")
+RANGE = ("--m", 16, "--n", "8:64", "--k", 200, "--dtype", "bf16", "--effort", "quick")
+
+
+def launches_in(log):
+    """The kernels that a STANDIN_LOG shows, in order."""
+    return re.findall(r"^((?:matmul|execute) .*) pid=", log.read_text(), re.MULTILINE)
 
 
 class Site:

@@ -7,7 +7,7 @@ import time
 import pytest
 from faulty import FLAGS, GEMM, SPLITS, Site
 
-from support import PATIENCE_S
+from support import wait_until
 
 
 @pytest.fixture
@@ -40,10 +40,7 @@ def test_it_takes_a_convolutions_finding_without_its_plans(site):
 
 def test_it_tunes_a_miss_once_and_says_why_that_failed(site):
     site.run("gemm m=16 n=8 k=96 repeat=3")
-    deadline = time.monotonic() + PATIENCE_S
-    while "--max-store-size" not in site.atdb("misses").out:
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    wait_until(lambda: "--max-store-size" in site.atdb("misses").out)
     tasks = re.compile(r"^atdb_tasks_total.*", re.MULTILINE)
     site.await_checks(1)
     before = tasks.findall(site.get("/metrics"))

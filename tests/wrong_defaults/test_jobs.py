@@ -1,11 +1,21 @@
 """A job never gets a pick of the library's that is known to be wrong, or is banned."""
 
 import json
-import re
 
 import pytest
 from containers import ATDB, JOB, listed
-from faulty import CLASSIC, CONV, DETERMINISTIC, ENGINE, FLAGS, GEMM, LINEAR, SPLITS, Site
+from faulty import (
+    CLASSIC,
+    CONV,
+    DETERMINISTIC,
+    ENGINE,
+    FLAGS,
+    GEMM,
+    LINEAR,
+    SPLITS,
+    Site,
+    launches_in,
+)
 
 from support import STANDIN
 
@@ -18,7 +28,7 @@ ATTENTION = "attention heads=2 length=2 width=4 keys=8"
 def launches(site, *steps, **more):
     log = site.host.new_folder() / "log"
     site.run(*steps, STANDIN_LOG=log, **more)
-    return re.findall(r"^((?:matmul|execute) .*) pid=", log.read_text(), re.MULTILINE)
+    return launches_in(log)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -2,16 +2,14 @@
 
 import json
 import re
-import time
 from pathlib import Path
 
 import pytest
 from containers import ATDB, JOB
-from faulty import DETERMINISTIC, SPLITS, Site
+from faulty import DETERMINISTIC, RANGE, SPLITS, Site, launches_in
 
-from support import PATIENCE_S
+from support import PATIENCE_S, wait_until
 
-RANGE = ("--m", 16, "--n", "8:64", "--k", 200, "--dtype", "bf16", "--effort", "quick")
 ATTENTION = "attention heads=2 length=2 width=4 keys="
 
 
@@ -24,16 +22,13 @@ def run_across_an_outage(site, during, after, *flags, **env):
     hidden = socket.rename(socket.with_name("hidden"))
     command = (ATDB, "--server", site.daemon.socket, "run", "--json", *flags, "--", JOB, *steps)
     job = site.host.start(*command, STANDIN_LOG=log, **site.fault, **env)
-    deadline = time.monotonic() + PATIENCE_S
-    while not waiting.exists():
-        assert time.monotonic() < deadline and job.poll() is None
-        time.sleep(0.02)
+    wait_until(lambda: waiting.exists() or job.poll() is not None)
+    assert waiting.exists()
     hidden.rename(socket)
     resumed.touch()
     _, err = job.communicate(timeout=PATIENCE_S)
     assert job.returncode == 0, err
-    launches = re.findall(r"^((?:matmul|execute) .*) pid=", log.read_text(), re.MULTILINE)
-    return json.loads(err.splitlines()[-1]), launches
+    return json.loads(err.splitlines()[-1]), launches_in(log)
 
 
 @pytest.mark.parametrize("mode", [{}, DETERMINISTIC])

@@ -4,9 +4,8 @@ import json
 
 import pytest
 from containers import ATDB, JOB, listed
-from faulty import CLASSIC, DETERMINISTIC, ENGINE, SPLITS, Site
+from faulty import CLASSIC, DETERMINISTIC, ENGINE, RANGE, SPLITS, Site
 
-RANGE = ("--m", 16, "--n", "8:64", "--k", 200, "--dtype", "bf16", "--effort", "quick")
 SIZE = "gemm m=16 n=33 k=200"
 
 
