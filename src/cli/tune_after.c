@@ -23,10 +23,13 @@ enum { SHARING_MS = 30000, HURRIED_SHARING_MS = 5000 };
 typedef struct waiter {
     atdb_cli *cli;
     sigset_t signals, jobs_mask;
-    atdb_builder misses; /* as atdb_run_write_misses() wrote them */
+    atdb_obstacle obstacle;
+    atdb_bytes misses; /* a packed MissReport, in `received` */
+    atdb_builder received;
     bool was_told_to_end;
 } waiter;
 
+/* See atdb_run_write_misses(). */
 static void read_misses(waiter *w, int fd)
 {
     const uint64_t until_ms = atdb_monotonic_ms() + HELPER_MS;
@@ -34,7 +37,12 @@ static void read_misses(waiter *w, int fd)
     for (ssize_t size = 1; size > 0 && atdb_monotonic_ms() < until_ms;)
         if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, POLL_MS) > 0 &&
             (size = read(fd, block, sizeof block)) > 0)
-            atdb_put(&w->misses, block, (size_t)size);
+            atdb_put(&w->received, block, (size_t)size);
+    const atdb_bytes all = atdb_built(&w->received);
+    if (!all.size)
+        return;
+    w->obstacle = all.data[0];
+    w->misses = (atdb_bytes){all.data + 1, all.size - 1};
 }
 
 /* In a process of its own, so that nothing it waits for can outlast `limit_ms`. False if it did. */
@@ -69,9 +77,7 @@ static uint64_t budget_ms(const atdb_cli *cli)
 
 static atdb_status tune(waiter *w, atdb_error *err)
 {
-    const atdb_bytes all = atdb_built(&w->misses);
-    return atdb_tune_own_misses(w->cli, (atdb_bytes){all.data + 1, all.size - 1}, budget_ms(w->cli),
-                                err);
+    return atdb_tune_own_misses(w->cli, w->misses, budget_ms(w->cli), err);
 }
 
 static atdb_status share(waiter *w, atdb_error *err)
@@ -83,10 +89,9 @@ static atdb_status share(waiter *w, atdb_error *err)
 static void tune_and_share(waiter *w)
 {
     const bool is_quiet = w->cli->given[ATDB_OPT_QUIET] || w->cli->given[ATDB_OPT_JSON];
-    const atdb_obstacle obstacle = *atdb_built(&w->misses).data;
-    if (obstacle != ATDB_NO_OBSTACLE) { /* the GPUs would be held for nothing */
+    if (w->obstacle != ATDB_NO_OBSTACLE) { /* the GPUs would be held for nothing */
         atdb_say(stderr, "atdb: --tune: nothing is checked or tuned, since the %s does not answer",
-                 obstacle == ATDB_DAEMON_HANGS ? "daemon" : "shared folder");
+                 w->obstacle == ATDB_DAEMON_HANGS ? "daemon" : "shared folder");
         return;
     }
     if (!run_within(w, budget_ms(w->cli), tune) && !is_quiet)
@@ -123,7 +128,7 @@ static _Noreturn void stay_behind(waiter *w, pid_t job, int misses_fd)
     }
     const int status = atdb_await_job(job, &w->signals, &w->was_told_to_end);
     read_misses(w, misses_fd);
-    if (w->misses.size > 1 && !w->was_told_to_end && !WIFSIGNALED(status))
+    if (w->misses.size && !w->was_told_to_end && !WIFSIGNALED(status))
         tune_and_share(w);
     end_as(status);
 }

@@ -197,8 +197,8 @@ typedef struct atdb_ipc_artifact_reply {
 
 /* Which atdb_ipc_ranges a process asks for. */
 typedef enum atdb_index_sort {
-    ATDB_INDEX_FIRST,   /* the one that its launch began with */
-    ATDB_INDEX_OVERDUE, /* in place of one that lacks the daemon's part; none if it still would */
+    ATDB_INDEX_FIRST,      /* the one that its launch began with */
+    ATDB_INDEX_OVERDUE,    /* to replace one with `lacks_daemon`; none until the daemon answers */
     ATDB_INDEX_ALL_RESULTS /* one that lists the results outside its ranges too */
 } atdb_index_sort;
 
@@ -224,7 +224,7 @@ typedef struct atdb_ipc_request {
 typedef struct atdb_ipc_ranges {
     uint32_t range_count, wrong_count, exact_count, ban_count;
     bool exact_is_partial;
-    bool lacks_daemon; /* which did not answer */
+    bool lacks_daemon; /* the daemon did not answer, so its ranges and bans are missing */
     atdb_problem items[];
 } atdb_ipc_ranges;
 

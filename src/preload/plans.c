@@ -137,8 +137,8 @@ static void restore(atdb_shadow *shadow, const atdb_shadow *graph, const atdb_re
     atdb_session_count(outcome, plan->results ? &conv->problem : NULL);
 }
 
-/* Those for which the job might have dropped another configuration. Of a graph that we do not model
- * that may be any. */
+/* The notes that a substitute must not have, since the job may be dropping configurations that have
+ * them. For a graph that we do not model, that is any note which the job's own pick lacks. */
 static atdb_notes notes_to_keep_out(const job_plan *plan)
 {
     if (!plan->results)
@@ -188,9 +188,11 @@ static atdb_call_outcome outcome_of(const job_plan *plan, const atdb_shadow *gra
 
 static bool is_avoided(const job_plan *plan)
 {
+    if (!plan->from_heuristic || is_tuned(plan))
+        return false;
     const atdb_recipe pick = atdb_recipe_of_engine(&plan->item.config);
-    const atdb_avoided avoided = atdb_avoided_engines(plan->results);
-    return plan->from_heuristic && !is_tuned(plan) && atdb_is_avoided(&avoided, &pick);
+    const atdb_avoided avoided = atdb_avoided_engines(plan->results); /* which may ask the helper */
+    return atdb_is_avoided(&avoided, &pick);
 }
 
 /* If cuDNN has nothing else, the pick runs all the same, since the job would otherwise fail. */

@@ -13,7 +13,7 @@ typedef struct fetched_range {
  * daemon's part is replaced whole. */
 typedef struct range_index {
     const struct range_index *replaced; /* other threads and decisions may still use it */
-    atdb_ipc_ranges *all;               /* NULL if there are none */
+    atdb_ipc_ranges *all;               /* NULL if the helper gave none */
     _Atomic(fetched_range *) fetched[]; /* beside its ranges */
 } range_index;
 

@@ -29,11 +29,11 @@ typedef struct atdb_sharing {
     uint64_t wanted_ms, read_ms; /* the folder is to be read since; it has been read since */
     unsigned flushes_asked, flushes_done;
 
-    /* What has been waited for in vain, and is not waited for again until it has ended. */
-    bool is_late;    /* the thread, by a lookup */
-    bool is_stalled; /* the thread, by a flush */
-    unsigned overdue_reads;
-    unsigned lapses; /* all of those so far */
+    /* Work that somebody has stopped waiting for. Nobody waits for it again until it has ended. */
+    bool is_late;           /* a lookup gave up on the thread's current work */
+    bool is_stalled;        /* a flush did */
+    unsigned overdue_reads; /* of records, still running */
+    unsigned lapses;        /* how often a lookup or a read has timed out */
     atdb_sharing_tally tally;
 } atdb_sharing;
 
