@@ -81,7 +81,8 @@ function renderProblems({ costliest = [], advice = [] }) {
 function drawRuns() {
   const chosen = runs.find((run) => run.unixMs === chosenMs) ?? runs[0];
   const totalMs = runs.reduce((sum, run) => sum + savedMs(run), 0);
-  find("#runs small").textContent = totalMs >= 50 ? `saved about ${seconds(totalMs)}, by estimate` : "";
+  find("#runs small").textContent =
+    totalMs >= 50 ? `saved about ${seconds(totalMs)} against empty caches, by estimate` : "";
   find("#run small").textContent = chosen?.command ?? "";
   draw(find("#runs .body"), { runs, chosen }, renderList);
   draw(find("#run .body"), chosen ?? {}, renderProblems);

@@ -44,13 +44,15 @@ static void print_savings(const Atdb__RunReport *report)
     const double startup_s = (double)report->startup_saved_ms / 1000;
     const double percent = report->gemm_saved_permille / 10.0;
     char text[128] = "";
-    if (startup_s >= 0.05)
+    const bool started_sooner = startup_s >= 0.05;
+    if (started_sooner)
         atdb_append(text, sizeof text, "%.*f s of start-up", startup_s < 9.95, startup_s);
     if (percent >= 0.5)
         atdb_append(text, sizeof text, "%s%.0f%% of GEMM time", *text ? " and " : "",
                     round(percent));
     if (*text)
-        atdb_say(stderr, "atdb: saved about %s (an estimate)", text);
+        atdb_say(stderr, "atdb: saved about %s (an estimate%s)", text,
+                 started_sooner ? ", against empty caches" : "");
     else
         atdb_say(stderr, "atdb: saved 0 s%s",
                  report->compiled || report->calls_missed ? " so far" : "");

@@ -172,7 +172,9 @@ def test_the_first_line_is_the_compile_time_that_was_spared(host):
     both = "[compile_once(name, takes_s=0.6) for name in 'ab']"
     assert evaluate(host, daemon, both, "--text").err.startswith("atdb: saved 0 s so far\n")
     second = evaluate(host, daemon, both, "--text").err
-    assert second.startswith("atdb: saved about 1.2 s of start-up (an estimate)\n")
+    assert second.startswith(
+        "atdb: saved about 1.2 s of start-up (an estimate, against empty caches)\n"
+    )
 
 
 LOADING = """
