@@ -48,6 +48,22 @@ def llama(mode: str, data: random.Random) -> Callable[[], list[Step]]:
     return prepare
 
 
+def one_layer() -> Callable[[], list[Step]]:
+    """Small enough to repeat a first run of max-autotune."""
+    layers = (torch.nn.Linear(1024, 1024, bias=False), torch.nn.GELU(), torch.nn.RMSNorm(1024))
+    model, rows = torch.nn.Sequential(*layers).bfloat16(), torch.randn(4096, 1024).bfloat16()
+
+    def step(compiled: Any, batch: Any) -> Any:
+        compiled(batch).backward(batch)
+        return layers[0].weight.grad
+
+    def prepare() -> list[Step]:
+        compiled = torch.compile(model.cuda(), mode="max-autotune")
+        return [functools.partial(step, compiled, rows.cuda())]
+
+    return prepare
+
+
 def time_config(call: Step, quantiles: Any) -> Any:
     triton_work["timed"] += 1
     return triton.testing.do_bench(call, quantiles=quantiles)
@@ -115,7 +131,8 @@ def count_compilation(*, cache_hit: bool, **_: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=("default", "max-autotune", "dynamic", "triton", "resnet50"))
+    jobs = ("default", "max-autotune", "dynamic", "one_layer", "triton", "resnet50")
+    parser.add_argument("job", choices=jobs)
     parser.add_argument("--data", type=int, default=0, help="the seed of the shapes")
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -123,6 +140,8 @@ def main() -> None:
     if options.job == "triton":
         prepare: Callable[[], list[Step]] = autotuned_kernels
         triton.knobs.compilation.listener = count_compilation
+    elif options.job == "one_layer":
+        prepare = one_layer()
     elif options.job == "resnet50":
         prepare = resnet50()
     else:

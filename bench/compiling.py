@@ -11,6 +11,7 @@ import argparse
 from harness import Bench, Job, benchmark, run_turns
 
 SCRIPT = "compiled_jobs.py"
+NAMESPACES = ("unshare", "--map-current-user", "--mount", "--net", "--ipc")
 
 
 def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
@@ -18,10 +19,11 @@ def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
     for _ in range(options.first_turns):  # the second runs follow on from the last of these
         store, home = bench.new_store(), bench.new_folder()
         shared = {"ATDB_SHARED_DIR": str(bench.new_folder())}
-        if options.map:
-            bench.command(store | shared, "import", options.map)
+        tuning = (
+            {"ATDB_RUN_TUNE": "1", "ATDB_RUN_TUNE_BUDGET": options.tune} if options.tune else {}
+        )
         sides = {} if options.no_stock else {"stock": bench.start(SCRIPT, job)}
-        sides["first run"] = bench.start(SCRIPT, job, env=store | shared, home=home)
+        sides["first run"] = bench.start(SCRIPT, job, env=store | shared | tuning, home=home)
         first.append(sides)
     run_turns(job, first)
 
@@ -41,10 +43,11 @@ def main() -> None:
     parser.add_argument("--no-stock", action="store_true", help="leave out the stock first run")
     parser.add_argument("--first-turns", type=int, default=1, help="of each kind of first run")
     parser.add_argument("--turns", type=int, default=1, help="of each kind of second run")
-    parser.add_argument("--map", help="tuned results for the first run to begin with")
+    parser.add_argument("--tune", metavar="BUDGET", help="tune after the first run, for so long")
+    parser.add_argument("--namespaces", action="store_true", help="give each job its own")
     parser.add_argument("--atdb", default="atdb", help="the program")
     options = parser.parse_args()
-    with benchmark(options.atdb) as bench:
+    with benchmark(options.atdb, NAMESPACES if options.namespaces else ()) as bench:
         for job in options.jobs:
             measure(bench, job, options)
 

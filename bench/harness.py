@@ -29,6 +29,11 @@ TUNING_S = 180
 Reports = dict[str, dict[str, Any]]  # of one turn, by side
 
 
+def is_summary(line: str) -> bool:
+    """Of `atdb run --json`, among a job's standard error."""
+    return '"digest":' in line
+
+
 class Job:
     def __init__(self, command: Sequence[str], home: Path, env: dict[str, str]) -> None:
         self.log = Path(tempfile.mkstemp(dir=home, suffix=".log")[1])
@@ -62,14 +67,16 @@ class Job:
         whole = {"until_exit_s": time.monotonic() - began}
         if self.process.returncode:
             sys.exit(self.log.read_text()[-4000:])
-        summaries = [line for line in self.log.read_text().splitlines() if '"digest":' in line]
+        summaries = [line for line in self.log.read_text().splitlines() if is_summary(line)]
         summary = {"summary": json.loads(summaries[-1])} if summaries else {}
         return {**json.loads(output.splitlines()[-1]), **whole, **summary}
 
 
 class Bench:
-    def __init__(self, atdb: str, folder: Path, stack: contextlib.ExitStack) -> None:
-        self.atdb, self.folder, self.stack = atdb, folder, stack
+    def __init__(
+        self, atdb: str, folder: Path, stack: contextlib.ExitStack, container: Sequence[str]
+    ) -> None:
+        self.atdb, self.folder, self.stack, self.container = atdb, folder, stack, container
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
@@ -107,17 +114,18 @@ class Bench:
         """Under `atdb run`, if the environment is a store's."""
         env = env or {}
         launcher = [self.atdb, "run", "--json", "--"] if "ATDB_PRIVATE_DIR" in env else []
-        command = [*launcher, sys.executable, str(HERE / script), *words]
+        command = [*self.container, *launcher, sys.executable, str(HERE / script), *words]
         job = Job(command, home or self.new_folder(), env)
         self.stack.callback(job.process.kill)
         return job
 
 
 @contextlib.contextmanager
-def benchmark(atdb: str) -> Iterator[Bench]:
+def benchmark(atdb: str, container: Sequence[str] = ()) -> Iterator[Bench]:
+    """`container` is a command to put before every job, stock's too."""
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        yield Bench(atdb, Path(folder), stack)
+        yield Bench(atdb, Path(folder), stack, container)
 
 
 def await_ready(*jobs: Job) -> None:

@@ -15,8 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from harness import is_summary
+
 STEP = [sys.executable, str(Path(__file__).with_name("train_step.py"))]
-ATDB_RUN = ["atdb", "run"]
+ATDB_RUN = ["atdb", "run", "--json"]
 STEADY_TURNS = 8
 COPIES = 5  # of each side, on the GPU together
 
@@ -33,9 +35,12 @@ class Run:
         }
         if "--deterministic" in command:
             env["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-        self.process = subprocess.Popen(
-            command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
+        pipe = subprocess.PIPE
+        self.log = Path(tempfile.mkstemp(dir=cache.parent, suffix=".log")[1])
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, env=env, stdin=pipe, stdout=pipe, stderr=log, text=True
+            )
 
     def await_ready(self) -> None:
         assert self.process.stdout
@@ -46,7 +51,9 @@ class Run:
         print(file=self.process.stdin, flush=True)
         line = self.process.stdout.readline()
         if not line:
-            sys.exit(f"{self.label}: the job ended with status {self.process.wait()}")
+            sys.exit(
+                f"{self.label}: the job ended with status {self.process.wait()}\n{self.log.read_text()}"
+            )
         return {"run": self.label, **json.loads(line)}
 
     def release(self) -> None:
@@ -57,7 +64,13 @@ class Run:
         assert self.process.stdout
         for line in self.process.stdout:
             print(json.dumps({"run": self.label, **json.loads(line)}), flush=True)
-        return self.process.wait() == 0
+        passed = self.process.wait() == 0
+        for line in self.log.read_text().splitlines():
+            if is_summary(line):
+                print(json.dumps({"run": self.label, "summary": json.loads(line)}), flush=True)
+            else:
+                print(line, file=sys.stderr)
+        return passed
 
 
 def in_turn(runs: list[Run]) -> bool:
@@ -70,17 +83,15 @@ def in_turn(runs: list[Run]) -> bool:
     return passed
 
 
+def start_recording(jobs: list[str], cache: Path) -> Run:
+    return Run("record", [*ATDB_RUN, "--", *STEP, *jobs, "--steps", "2"], cache)
+
+
 def record(groups: list[list[str]], work: Path) -> bool:
-    """One short run of each under `atdb run`, all at once, since nothing is timed."""
-    runs = [
-        Run("record", [*ATDB_RUN, "--", *STEP, *jobs, "--steps", "2"], work / "record")
-        for jobs in groups
-    ]
-    for run in runs:
-        run.await_ready()
-        run.release()
-    reports = [run.report() for run in runs]
-    return all(reports)
+    """One short run of each under `atdb run`, alone and cold, since it times its own set-up."""
+    return in_turn(
+        [start_recording(jobs, work / f"record-{nth}") for nth, jobs in enumerate(groups)]
+    )
 
 
 def start_pair(jobs: list[str], cache: str, stem: str) -> list[Run]:
