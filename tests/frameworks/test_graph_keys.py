@@ -30,3 +30,10 @@ def test_a_stale_graph_in_pytorchs_folder_does_not_spread(job, host):
     job("switching_job.py", "none", steered=False, **warm)
     job("switching_job.py", "plain-attention", **warm)
     assert not job("switching_job.py", "plain-attention", NO_LOOPS=1).result["flash"]
+
+
+def test_a_job_that_patches_an_operator_neither_gives_nor_takes_traces(job):
+    for traced in (1, 0):
+        for way in ("function", "allowed", "method"):
+            assert job("patching_job.py", way).result[0] == 1
+        assert job("patching_job.py", "none").result == [0.5, traced]

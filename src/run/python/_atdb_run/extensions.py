@@ -1,6 +1,6 @@
-"""Whether the job has patched Inductor, or added its own lowerings, decompositions or patterns.
+"""Whether the job has patched PyTorch, or added its own lowerings, decompositions or patterns.
 
-No cache key covers them, so such a job must neither give its graphs to others nor take theirs.
+No cache key covers them, so such a job must neither give others what they went into nor take theirs.
 """
 
 from __future__ import annotations
@@ -77,8 +77,18 @@ def compiler_code() -> Iterator[Any]:
                     yield from code_in(code)
 
 
+def has_patched_operators() -> bool:
+    """Tracing may reach one from within another, where the graph does not name it."""
+    torch = sys.modules["torch"]
+    operators = set(dir(torch._C._VariableFunctions))
+    functions = [code for name, code in list(vars(torch).items()) if name in operators]
+    for namespace in (torch.nn.functional, torch.functional, torch.linalg, torch.Tensor):
+        functions += code_in(namespace)
+    return any(map(is_foreign, map(writer_of, functions)))
+
+
 def find_author() -> str | None:
-    """The name of a module that has done any of that."""
+    """The name of a module that has patched or extended the compiler."""
     functions = [
         function
         for module, table in TABLES.items()

@@ -1,6 +1,7 @@
 """What PyTorch's cache keys leave out: the code behind a job's own operators and tensor types.
 
 A key names a custom operator, but not its backward formula or the shapes that it claims to give.
+It takes a function that has borrowed the name of one of PyTorch's for that one.
 It names a DTensor's layout, but not the rank whose shard the graph cuts. PyTorch's folder is stale
 after a change of those until it is cleared, and a new container has none. Ours would stay stale, on
 every host.
@@ -38,6 +39,10 @@ def calls_custom_operator(node: Any) -> bool:
     )
 
 
+def calls_custom_function(node: Any) -> bool:
+    return extensions.is_foreign(extensions.writer_of(node.target))
+
+
 def has_custom_type(node: Any) -> bool:
     """PyTorch's own tensors that wrap others count too: tracing runs their code on their state."""
     value = node.meta.get("example_value")
@@ -50,8 +55,9 @@ def has_custom_type(node: Any) -> bool:
 
 def facts_before_tracing(graph: Any) -> list[str] | None:
     """Such code decides what tracing gives, so the graph is traced anew. Its parts are shared."""
-    is_custom = (calls_custom_operator(node) or has_custom_type(node) for node in nodes_of(graph))
-    return None if any(is_custom) else switches.of_tracing()
+    checks = (calls_custom_operator, calls_custom_function, has_custom_type)
+    is_custom = any(check(node) for node in nodes_of(graph) for check in checks)
+    return None if is_custom or extensions.has_patched_operators() else switches.of_tracing()
 
 
 def facts_after_tracing(graph: Any) -> list[str]:
