@@ -27,7 +27,7 @@
 
 /* Raise the first term with any change that leaves the sizes alone. */
 #define ATDB_IPC_VERSION                                                                           \
-    ((uint32_t)(UINT32_C(10) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
+    ((uint32_t)(UINT32_C(11) << 24 ^ sizeof(atdb_ipc_request) << 12 ^ sizeof(atdb_ipc_reply)))
 
 /* The job's environment. Without the first, the preloaded library does nothing. */
 #define ATDB_ENV_SOCKET "ATDB_RUN_SOCKET"   /* the abstract name, without its leading NUL */
@@ -198,9 +198,17 @@ typedef struct atdb_ipc_artifact_reply {
 /* Which atdb_ipc_ranges a process asks for. */
 typedef enum atdb_index_sort {
     ATDB_INDEX_FIRST,      /* the one that its launch began with */
-    ATDB_INDEX_OVERDUE,    /* to replace one with `lacks_daemon`; none until the daemon answers */
+    ATDB_INDEX_OVERDUE,    /* one that lacks less than `index_lacks`; none until there is one */
     ATDB_INDEX_ALL_RESULTS /* one that lists the results outside its ranges too */
 } atdb_index_sort;
+
+/* Whose ranges and bans an index is missing, since they were slow or absent. Each value lacks more
+ * than the one before. */
+typedef enum atdb_index_gap {
+    ATDB_LACKS_NOTHING,
+    ATDB_LACKS_FOLDER, /* the shared folder's */
+    ATDB_LACKS_DAEMON  /* the daemon's, and so the folder's too, which come through it */
+} atdb_index_gap;
 
 typedef struct atdb_ipc_request {
     uint32_t verb;
@@ -213,6 +221,7 @@ typedef struct atdb_ipc_request {
     atdb_default_call call; /* how a GEMM would run without us */
     uint32_t keeps_default; /* for a guarantee, the job takes no result unless that is wrong */
     uint32_t index;         /* atdb_index_sort */
+    uint32_t index_lacks;   /* atdb_index_gap, of the index that the process has */
     atdb_engine_config engine;
     atdb_attention attention;
     atdb_ipc_artifact artifact;
@@ -224,7 +233,7 @@ typedef struct atdb_ipc_request {
 typedef struct atdb_ipc_ranges {
     uint32_t range_count, wrong_count, exact_count, ban_count;
     bool exact_is_partial;
-    bool lacks_daemon; /* the daemon did not answer, so its ranges and bans are missing */
+    uint8_t lacks; /* atdb_index_gap */
     atdb_problem items[];
 } atdb_ipc_ranges;
 

@@ -9,8 +9,8 @@ typedef struct fetched_range {
     atdb_piece_table *table; /* NULL if the helper had none */
 } fetched_range;
 
-/* Nothing here is ever changed once set, or freed, so reading takes no lock. One that lacks the
- * daemon's part is replaced whole. */
+/* Nothing here is ever changed once set, or freed, so reading takes no lock. One that lacks a part
+ * is replaced whole. */
 typedef struct range_index {
     const struct range_index *replaced; /* other threads and decisions may still use it */
     atdb_ipc_ranges *all;               /* NULL if the helper gave none */
@@ -48,9 +48,8 @@ static range_index *index_for(uint32_t gpu, atdb_kind kind)
 bool atdb_ranges_catch_up(atdb_kind kind, uint32_t gpu)
 {
     range_index *held = index_for(gpu, kind);
-    atdb_ipc_ranges *overdue = held && held->all && held->all->lacks_daemon
-                                   ? atdb_session_get_ranges(kind, ATDB_INDEX_OVERDUE)
-                                   : NULL;
+    atdb_ipc_ranges *overdue =
+        held && held->all ? atdb_session_get_fuller_ranges(kind, held->all) : NULL;
     return overdue && install(&indexes[gpu][kind], held, overdue) != held;
 }
 
@@ -130,7 +129,7 @@ static atdb_call_outcome look_up(const atdb_question *question, uint32_t gpu, at
     const atdb_piece *piece = found.piece;
     if (question->keeps_default) {
         const atdb_call_outcome own = atdb_look_up_singly(question, gpu, reply);
-        return own.is_miss && take_wrong_picks(piece, reply) ? found.fetched->outcome : own;
+        return take_wrong_picks(piece, reply) ? found.fetched->outcome : own;
     }
     /* A result that offers nothing may have rejected the very recipes that the range has. */
     if (atdb_ipc_may_have_result(index->all, problem)) {
@@ -158,9 +157,9 @@ atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gp
                                       atdb_ipc_reply *reply)
 {
     const atdb_call_outcome outcome = look_up(question, gpu, reply);
-    const bool daemon_answered =
-        outcome.is_miss && !outcome.from_range && reply->miss != ATDB_MISS_UNREACHABLE;
-    return daemon_answered && atdb_ranges_catch_up((atdb_kind)question->problem->kind, gpu)
+    const bool was_answered =
+        outcome.has_slot && !outcome.from_range && reply->miss != ATDB_MISS_UNREACHABLE;
+    return was_answered && atdb_ranges_catch_up((atdb_kind)question->problem->kind, gpu)
                ? look_up(question, gpu, reply)
                : outcome;
 }

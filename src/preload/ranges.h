@@ -10,7 +10,8 @@
 atdb_call_outcome atdb_ranges_look_up(const atdb_question *question, uint32_t gpu,
                                       atdb_ipc_reply *reply);
 
-/* Whether the index was fetched while the daemon was slow or absent, and has now been replaced. */
+/* Whether the index was fetched while the daemon or the shared folder was slow or absent, and has
+ * now been replaced. */
 bool atdb_ranges_catch_up(atdb_kind kind, uint32_t gpu);
 
 /* The bans, which come with the index and last as long as the process, together with `wrong`. */

@@ -198,6 +198,14 @@ atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind, atdb_index_sort sort)
     return ask_for_payload(&turn, kind, &(atdb_call_outcome){0});
 }
 
+atdb_ipc_ranges *atdb_session_get_fuller_ranges(atdb_kind kind, const atdb_ipc_ranges *held)
+{
+    atdb_helper_call turn = {.request = {.verb = ATDB_IPC_GET_RANGES,
+                                         .index = ATDB_INDEX_OVERDUE,
+                                         .index_lacks = held->lacks}};
+    return held->lacks ? ask_for_payload(&turn, kind, &(atdb_call_outcome){0}) : NULL;
+}
+
 atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, bool keeps_default,
                                           atdb_piece_table **out)
 {

@@ -56,6 +56,9 @@ bool atdb_session_note_miss(uint32_t earlier_slot, const atdb_question *question
 
 /* For these, `*out` is NULL unless there is one, and then the caller's to free. */
 atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind, atdb_index_sort sort);
+
+/* The same, if there is now one that lacks less than `held`. */
+atdb_ipc_ranges *atdb_session_get_fuller_ranges(atdb_kind kind, const atdb_ipc_ranges *held);
 atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, bool keeps_default,
                                           atdb_piece_table **out);
 atdb_call_outcome atdb_session_get_attention(const atdb_attention *attention,

@@ -1,6 +1,6 @@
 /* Which sizes a range answers for. The helper fetches that once for each launch, device and library
- * set, so that a job's processes can tell by themselves. The bans come with it. If the daemon did
- * not answer, they ask again later. */
+ * set, so that a job's processes can tell by themselves. The bans come with it. If the daemon or
+ * the shared folder did not answer, they ask again later. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "record/convert.h"
 #include "run/run.h"
+#include "run/shared/sharing.h"
 
 typedef struct atdb_range_indexes indexes;
 
@@ -64,7 +65,7 @@ static void add_bans(const Atdb__RangeIndex *from, atdb_ipc_ranges *to)
 
 /* Of the daemon's index and the map's together. */
 static atdb_bytes lay_out(const Atdb__RangeIndex *first, const Atdb__RangeIndex *second,
-                          bool lacks_daemon)
+                          atdb_index_gap lacks)
 {
     const size_t count = first->n_ranges + second->n_ranges;
     const size_t bans = first->n_bans + second->n_bans;
@@ -73,7 +74,7 @@ static atdb_bytes lay_out(const Atdb__RangeIndex *first, const Atdb__RangeIndex 
                bans * sizeof(atdb_banned_config));
     if (!ranges)
         return (atdb_bytes){0};
-    ranges->lacks_daemon = lacks_daemon;
+    ranges->lacks = (uint8_t)lacks;
     ranges->exact_is_partial = first->exact_is_partial || second->exact_is_partial;
     atdb_problem *end = ranges->items;
     end += decode_ranges(first, true, end);
@@ -101,15 +102,23 @@ static bool map_has_ranges(const atdb_run *run, const indexes *of)
                                 &(size_t){0}) > 0;
 }
 
+static bool is_full_enough(atdb_index_gap lacks, const atdb_ipc_request *request)
+{
+    return request->index != ATDB_INDEX_OVERDUE || lacks < request->index_lacks;
+}
+
 /* Each source's results must also win over the other's ranges, which it does not know of. */
-static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of, atdb_index_sort sort)
+static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of,
+                         const atdb_ipc_request *request)
 {
     static const Atdb__RangeIndex none = ATDB__RANGE_INDEX__INIT;
     Atdb__RangeIndex *in_daemon = NULL;
     const bool has_daemon =
         !run->options.map_path &&
         fetch(run, arena, of, of->all_results || map_has_ranges(run, of), &in_daemon) == ATDB_OK;
-    if (sort == ATDB_INDEX_OVERDUE && !has_daemon)
+    if (!has_daemon && !run->options.map_path)
+        of->lacks = ATDB_LACKS_DAEMON;
+    if (!is_full_enough(of->lacks, request))
         return (atdb_bytes){0};
     atdb_range_indexer in_map = {.arena = arena,
                                  .versions = of->versions,
@@ -117,11 +126,9 @@ static atdb_bytes gather(atdb_run *run, atdb_arena *arena, indexes *of, atdb_ind
                                      of->all_results || (has_daemon && in_daemon->n_ranges)};
     const bool has_map =
         atdb_frozen_index_ranges(&run->map, of->device.text, &in_map, NULL) == ATDB_OK;
-    of->was_answered = run->options.map_path ? has_map : has_daemon;
-    if (of->all_results && !(of->was_answered && has_map))
+    if (of->all_results && (of->lacks || !has_map))
         return (atdb_bytes){0};
-    return lay_out(has_daemon ? in_daemon : &none, has_map ? in_map.index : &none,
-                   !has_daemon && !run->options.map_path);
+    return lay_out(has_daemon ? in_daemon : &none, has_map ? in_map.index : &none, of->lacks);
 }
 
 /* The launch's earliest of that sort. */
@@ -132,26 +139,32 @@ static indexes *find(const atdb_run *run, uint64_t launch_ms, const atdb_ipc_req
     for (indexes *each = run->range_indexes; each && each->fetched_ms >= launch_ms;
          each = each->next)
         if (each->all_results == (sort == ATDB_INDEX_ALL_RESULTS) &&
-            (each->was_answered || sort != ATDB_INDEX_OVERDUE) &&
+            is_full_enough(each->lacks, request) &&
             strcmp(each->device.text, request->device.text) == 0 &&
             memcmp(&each->versions, &request->versions, sizeof each->versions) == 0)
             held = each;
     return held;
 }
 
-static indexes *add(atdb_run *run, atdb_arena *arena, const atdb_ipc_request *request)
+static indexes *add(atdb_run *run, atdb_arena *arena, uint64_t launch_ms,
+                    const atdb_ipc_request *request)
 {
-    const bool is_overdue = request->index == ATDB_INDEX_OVERDUE;
-    indexes *made = is_overdue && timeouts >= MOST_TIMEOUTS ? NULL : malloc(sizeof *made);
+    const atdb_index_gap lacks =
+        atdb_sharing_is_unread(run, launch_ms) ? ATDB_LACKS_FOLDER : ATDB_LACKS_NOTHING;
+    if (!is_full_enough(lacks, request) ||
+        (request->index == ATDB_INDEX_OVERDUE && timeouts >= MOST_TIMEOUTS))
+        return NULL;
+    indexes *made = malloc(sizeof *made);
     if (!made)
         return NULL;
     *made = (indexes){.next = run->range_indexes,
                       .device = request->device,
                       .versions = request->versions,
                       .fetched_ms = atdb_boot_ms(),
-                      .all_results = request->index == ATDB_INDEX_ALL_RESULTS};
-    made->ranges = gather(run, arena, made, request->index);
-    if (is_overdue && !made->was_answered) {
+                      .all_results = request->index == ATDB_INDEX_ALL_RESULTS,
+                      .lacks = lacks};
+    made->ranges = gather(run, arena, made, request);
+    if (!is_full_enough(made->lacks, request)) {
         free(made);
         return NULL;
     }
@@ -165,7 +178,7 @@ atdb_bytes atdb_run_range_index(atdb_run *run, atdb_arena *arena, uint64_t launc
     pthread_mutex_lock(&mutex);
     const indexes *held = find(run, launch_ms, request, request->index);
     if (!held)
-        held = add(run, arena, request);
+        held = add(run, arena, launch_ms, request);
     pthread_mutex_unlock(&mutex);
     return held ? held->ranges : (atdb_bytes){0};
 }

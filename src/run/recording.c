@@ -119,7 +119,7 @@ static bool is_outdated_ban(const recording *r, const atdb_record *record)
         return false;
     for (const struct atdb_range_indexes *index = r->used.run->range_indexes; index;
          index = index->next)
-        if (index->was_answered && strcmp(index->device.text, message->device) == 0 &&
+        if (!index->lacks && strcmp(index->device.text, message->device) == 0 &&
             memcmp(&index->versions, &record->key.versions, sizeof index->versions) == 0)
             return true;
     return false;

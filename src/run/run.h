@@ -43,8 +43,8 @@ struct atdb_range_indexes {
     atdb_identifier device;
     atdb_versions versions;
     uint64_t fetched_ms;
-    bool all_results;  /* as in atdb_ipc_request */
-    bool was_answered; /* by the daemon or the map; if not, `ranges` may lack bans */
+    bool all_results; /* as in atdb_ipc_request */
+    atdb_index_gap lacks;
     atdb_bytes ranges; /* an atdb_ipc_ranges, or empty */
 };
 

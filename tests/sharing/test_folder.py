@@ -267,6 +267,24 @@ def test_a_folder_is_used_again_after_one_slow_read(host, shared, hanging):
     assert outcome(host, shared, "new") == "restored"
 
 
+def test_a_range_replaces_a_wrong_pick_once_a_late_folder_has_been_read(host, shared, hanging):
+    team, resumed = {"ATDB_SHARED_DIR": shared, "STANDIN_PICK_DROPS_AT": 200}, host.folder / "go"
+    sizes = ("--m", 16, "--n", "8:64", "--k", 200, "--dtype", "bf16")
+    host.call(ATDB, "tune", *sizes, "--effort", "quick", **team)
+    steps = (
+        "gemm m=8 n=8 k=8",
+        "attention length=2 width=4 keys=8",
+        f"await path={resumed}",
+        "gemm m=16 n=33 k=200",
+    )
+    late = {"HUNG_CALL": "opendir", "HUNG_MS": 3000, "HUNG_ONCE": 1, **hanging}
+    job = host.start(ATDB, "run", "--", JOB, *steps, **team, **late)
+    wait_until(lambda: list(shared.glob("*.pack")))  # which it writes only after reading
+    resumed.touch()
+    _, err = job.communicate(timeout=PATIENCE_S)
+    assert job.returncode == 0 and "WRONG DEFAULT" in err and "not read in time" in err
+
+
 def test_a_slow_folder_is_given_up_after_ten_seconds(host, shared, hanging):
     names = [f"kernel {number}" for number in range(10)]
     for name in names:  # each in a pack of its own, whose first record is slow

@@ -54,6 +54,14 @@ def test_a_ban_holds(host, ban, during, after):
     assert banned[0] == unbanned[0] and banned[-1] != unbanned[-1]
 
 
+def test_a_ban_holds_for_a_deterministic_job_whose_problem_is_tuned(host):
+    site = Site(host, {})
+    site.atdb("tune", "--m", 16, "--n", 8, "--k", 32, "--dtype", "bf16", "--effort", "quick")
+    site.atdb("deny", "algorithm=6", "--whole")
+    _, ran = run_across_an_outage(site, "gemm m=8 n=8 k=8", "gemm m=16 n=8 k=32", **DETERMINISTIC)
+    assert ["algo=6 " in launch for launch in ran] == [True, False]
+
+
 def test_a_ban_holds_for_the_results_of_a_base_map(host):
     site, path = Site(host, {}), host.new_folder() / "base.atdb"
     for n in (8, 16):

@@ -142,6 +142,15 @@ def test_a_deterministic_job_heeds_a_finding_at_its_length_alone(host, lengths):
     assert (after.out, after.summary["wrong_defaults"]) == (before, 0)
 
 
+def test_a_result_without_the_finding_does_not_hide_it_from_a_deterministic_job(host):
+    site, unaware, path = Site(host, SPLITS), Site(host, {}), host.folder / "base.atdb"
+    tune(site, n="8:64")
+    tune(unaware, n=33)
+    unaware.atdb("export", path)
+    ran = site.run(SIZE, flags=("--json", "--base-map", path), **DETERMINISTIC)
+    assert ran.summary["wrong_defaults"] == 1
+
+
 ONLY_AT_37 = SPLITS | {"STANDIN_DROPS_ONLY_AT_N": "37", "STANDIN_SPLITS_WIN": "9999"}
 SIZE_37 = ("--m", 16, "--n", 37, "--k", 200, "--dtype", "bf16")
 

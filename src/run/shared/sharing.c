@@ -62,6 +62,12 @@ static bool is_worth_waiting_for(const atdb_sharing *s)
     return !is_hung(s) && s->lapses < MOST_LAPSES;
 }
 
+/* With the mutex held. */
+static bool is_unread(const atdb_sharing *s, uint64_t since_ms)
+{
+    return !s->read_ms || s->read_ms < since_ms;
+}
+
 /* NULL unless it is the private one: any other has its own ways of sharing results. */
 static atdb_http *private_daemon(atdb_run *run)
 {
@@ -174,13 +180,24 @@ void atdb_sharing_catch_up(atdb_run *run, uint64_t since_ms)
         s->wanted_ms = since_ms;
         pthread_cond_broadcast(&s->changed);
     }
-    while (is_worth_waiting_for(s) && (!s->read_ms || s->read_ms < since_ms) && !s->is_late) {
+    while (is_worth_waiting_for(s) && is_unread(s, since_ms) && !s->is_late) {
         if (!wait_until(s, until_ms) && !s->is_late) { /* other lookups may have waited too */
             s->is_late = true;
             s->lapses++;
         }
     }
     pthread_mutex_unlock(&s->mutex);
+}
+
+bool atdb_sharing_is_unread(atdb_run *run, uint64_t since_ms)
+{
+    atdb_sharing *s = run->sharing;
+    if (!s)
+        return false;
+    pthread_mutex_lock(&s->mutex);
+    const bool unread = is_unread(s, since_ms);
+    pthread_mutex_unlock(&s->mutex);
+    return unread;
 }
 
 /* Whichever of its two threads is last frees it. */
