@@ -1,5 +1,6 @@
 """Trains a small model under torch.compile at each size given, and says what was compiled."""
 
+import ctypes
 import json
 import sys
 
@@ -9,6 +10,11 @@ from torch._dynamo.utils import counters
 
 if "own-flags" in sys.argv:
     torch._inductor.config.cpp.extra_cflags = ["-DOWN"]
+
+if "max-autotune" in sys.argv:  # whose graphs are kept only from a GPU that is seen to be idle
+    cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
+    assert not cuda.cuCtxSetCurrent(context)
 
 torch.manual_seed(0)
 weight = torch.randn(16, 16, requires_grad=True)
@@ -22,7 +28,8 @@ def loss_of(x):
     return (x @ weight).relu().sum()
 
 
-compiled = torch.compile(loss_of, dynamic="dynamic" in sys.argv)
+mode = "max-autotune" if "max-autotune" in sys.argv else None
+compiled = torch.compile(loss_of, dynamic="dynamic" in sys.argv, mode=mode)
 
 values = []
 for size in (int(word) for word in sys.argv[1:] if word.isdigit()):

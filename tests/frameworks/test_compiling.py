@@ -31,6 +31,14 @@ def test_graphs_are_compiled_once(job):
     assert labels == {"autograd": 1, "graph": 2, "kernel.so": 2}
 
 
+def test_graphs_of_max_autotune_are_compiled_once(job, idle_gpu):
+    first, second = (
+        job("compiled_job.py", "max-autotune", 8, LD_LIBRARY_PATH=idle_gpu).result for _ in range(2)
+    )
+    assert (first["compiled"], second["compiled"]) == (2, 0)
+    assert second["values"] == first["values"]
+
+
 @pytest.mark.parametrize(("when", "seconds"), [("running", 7), ("compiling", 0)])
 def test_tuning_while_compiling_is_the_graphs_time(job, idle_gpu, when, seconds):
     job("descending_job.py", 128, when, LD_LIBRARY_PATH=idle_gpu)
