@@ -142,6 +142,7 @@ def main() -> None:
         triton.knobs.compilation.listener = count_compilation
     elif options.job == "one_layer":
         prepare = one_layer()
+        triton.knobs.compilation.listener = count_compilation  # of this process alone
     elif options.job == "resnet50":
         prepare = resnet50()
     else:
