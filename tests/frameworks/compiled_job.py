@@ -1,20 +1,18 @@
 """Trains a small model under torch.compile at each size given, and says what was compiled."""
 
-import ctypes
 import json
 import sys
 
 import torch
 import torch._inductor.config
+from standin_gpu import use_gpu
 from torch._dynamo.utils import counters
 
 if "own-flags" in sys.argv:
     torch._inductor.config.cpp.extra_cflags = ["-DOWN"]
 
 if "max-autotune" in sys.argv:  # whose graphs are kept only from a GPU that is seen to be idle
-    cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-    assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
-    assert not cuda.cuCtxSetCurrent(context)
+    use_gpu()
 
 torch.manual_seed(0)
 weight = torch.randn(16, 16, requires_grad=True)

@@ -3,13 +3,13 @@
 Only compiling and timing are made up, since they need a GPU.
 """
 
-import ctypes
 import json
 import os
 import sys
 from types import SimpleNamespace
 
 import triton
+from standin_gpu import use_gpu
 from torch._guards import TracingContext, tracing
 from torch._inductor.runtime.hints import DeviceProperties, HeuristicType
 from torch._inductor.runtime.triton_heuristics import CachingAutotuner, check_autotune_cache
@@ -33,9 +33,7 @@ class Autotuner(CachingAutotuner):
         return 1 + abs(launcher.config.kwargs["XBLOCK"] - fastest)
 
 
-cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
-assert not cuda.cuCtxSetCurrent(context)
+use_gpu()
 
 meta = {"backend_hash": "1", "coordinate_descent_tuning": True}
 filename = os.path.join(os.environ["HOME"], "kernel.py")

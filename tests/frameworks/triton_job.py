@@ -1,11 +1,11 @@
 """Real Triton, compiling for sm_90 and autotuning, with a driver that launches and times nothing."""
 
-import ctypes
 import json
 import sys
 
 import triton
 import triton.language as tl
+from standin_gpu import use_gpu
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.build import compile_module_from_src
@@ -47,9 +47,7 @@ def compile_fill(*args, size, **kwargs):
     report["size"] = size
 
 
-cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
-assert not cuda.cuCtxSetCurrent(context)
+use_gpu()
 triton.runtime.driver.set_active(Driver())
 triton.knobs.compilation.listener = listen
 fill.run = compile_fill
