@@ -54,10 +54,9 @@ void atdb_session_note_unchecked(atdb_call_outcome of_range, const atdb_question
 bool atdb_session_note_miss(uint32_t earlier_slot, const atdb_question *question,
                             atdb_call_outcome *out);
 
-/* For these, `*out` is NULL unless there is one, and then the caller's to free. */
+/* For these, `*out` is NULL unless there is one, and then the caller's to free. A fuller index has
+ * the ranges and bans of a daemon or shared folder that `held` lacks. */
 atdb_ipc_ranges *atdb_session_get_ranges(atdb_kind kind, atdb_index_sort sort);
-
-/* The same, if there is now one that lacks less than `held`. */
 atdb_ipc_ranges *atdb_session_get_fuller_ranges(atdb_kind kind, const atdb_ipc_ranges *held);
 atdb_call_outcome atdb_session_get_pieces(const atdb_problem *range, bool keeps_default,
                                           atdb_piece_table **out);

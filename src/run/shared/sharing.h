@@ -12,7 +12,7 @@ atdb_status atdb_sharing_start(atdb_run *run, atdb_error *err);
 /* Waits until the folder has been read since that time, which is on atdb_boot_ms()'s clock. */
 void atdb_sharing_catch_up(atdb_run *run, uint64_t since_ms);
 
-/* Whether it has yet to be, as after that wait was given up. */
+/* Whether the folder has not been read since that time, as when the wait above timed out. */
 bool atdb_sharing_is_unread(atdb_run *run, uint64_t since_ms);
 
 /* A plan, artifact or chunk, in the arena; else ATDB_MISS. One that has been deleted from the

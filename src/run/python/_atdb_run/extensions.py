@@ -1,6 +1,6 @@
 """Whether the job has patched PyTorch, or added its own lowerings, decompositions or patterns.
 
-No cache key covers them, so such a job must neither give others what they went into nor take theirs.
+No cache key covers them, so what they affect must be neither given to other jobs nor taken.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ def compiler_code() -> Iterator[Any]:
 
 
 def has_patched_operators() -> bool:
-    """Tracing may reach one from within another, where the graph does not name it."""
+    """Looks at all of them, since an operator that a graph names may call a patched one."""
     torch = sys.modules["torch"]
     operators = set(dir(torch._C._VariableFunctions))
     functions = [code for name, code in list(vars(torch).items()) if name in operators]

@@ -1,7 +1,7 @@
 """What PyTorch's cache keys leave out: the code behind a job's own operators and tensor types.
 
 A key names a custom operator, but not its backward formula or the shapes that it claims to give.
-It takes a function that has borrowed the name of one of PyTorch's for that one.
+It cannot tell one of PyTorch's functions from a wrapper that has the same name.
 It names a DTensor's layout, but not the rank whose shard the graph cuts. PyTorch's folder is stale
 after a change of those until it is cleared, and a new container has none. Ours would stay stale, on
 every host.
