@@ -15,7 +15,7 @@ from typing import Any
 from harness import Bench, benchmark, run_turns, show
 
 SCRIPT = "gemm_jobs.py"
-COUNTS = ("calls_hit", "calls_missed", "fallbacks_by_reason")
+COUNTS = ("calls_hit", "calls_missed", "fallbacks_by_reason", "gemm_percent_saved")
 
 
 def store_peer_picks(bench: Bench, misses: str, program: str) -> dict[str, str]:
@@ -44,9 +44,8 @@ def compare(reports: list[dict[str, Any]], stock: dict[str, float]) -> dict[str,
     }
 
 
-def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
-    tuned = bench.new_store()
-    bench.start(SCRIPT, job, env=tuned).run()
+def measure(bench: Bench, job: str, tuned: dict[str, str], options: argparse.Namespace) -> None:
+    """`tuned` is the store that has the job's misses."""
     peer = store_peer_picks(bench, bench.command(tuned, "misses", "--json"), options.peer_map)
 
     sides = {"stock": None, "tuned": tuned, "peer": peer}
@@ -71,9 +70,12 @@ def main() -> None:
     parser.add_argument("--atdb", default="atdb", help="the program")
     parser.add_argument("--peer-map", default="build/bench/peer_map", help="the program")
     options = parser.parse_args()
-    for job in options.jobs:
-        with benchmark(options.atdb) as bench:
-            measure(bench, job, options)
+    with benchmark(options.atdb) as bench:
+        stores = {job: bench.new_store() for job in options.jobs}
+        recordings = {job: bench.start(SCRIPT, job, env=store) for job, store in stores.items()}
+        for job, recording in recordings.items():
+            recording.run()
+            measure(bench, job, stores[job], options)
 
 
 if __name__ == "__main__":
