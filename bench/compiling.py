@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 
-from harness import Bench, Job, benchmark, run_turns
+from harness import Bench, Job, benchmark, run_together, run_turns
 
 SCRIPT = "compiled_jobs.py"
 NAMESPACES = ("unshare", "--map-current-user", "--mount", "--net", "--ipc")
@@ -25,6 +25,9 @@ def measure(bench: Bench, job: str, options: argparse.Namespace) -> None:
         sides = {} if options.no_stock else {"stock": bench.start(SCRIPT, job)}
         sides["first run"] = bench.start(SCRIPT, job, env=store | shared | tuning, home=home)
         first.append(sides)
+    if options.together:  # on a GPU so shared, no timings are saved for a second run
+        run_together(job, first, options.together)
+        return
     run_turns(job, first)
 
     def start_each() -> dict[str, Job]:
@@ -43,6 +46,9 @@ def main() -> None:
     parser.add_argument("--no-stock", action="store_true", help="leave out the stock first run")
     parser.add_argument("--first-turns", type=int, default=1, help="of each kind of first run")
     parser.add_argument("--turns", type=int, default=1, help="of each kind of second run")
+    parser.add_argument(
+        "--together", type=int, metavar="TURNS", help="only first runs, so many turns at a time"
+    )
     parser.add_argument("--tune", metavar="BUDGET", help="tune after the first run, for so long")
     parser.add_argument("--namespaces", action="store_true", help="give each job its own")
     parser.add_argument("--atdb", default="atdb", help="the program")

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -149,3 +150,14 @@ def run_turns(job: str, turns: list[dict[str, Job]]) -> list[Reports]:
             of_turn[side] = turn[side].run()
             show(job, side, of_turn[side], "values")
     return reports
+
+
+def run_together(job: str, turns: list[dict[str, Job]], turns_at_once: int) -> None:
+    """Runs all sides of several turns at the same moment, so that the host's drift slows them alike."""
+    await_ready(*(process for turn in turns for process in turn.values()))
+    for start in range(0, len(turns), turns_at_once):
+        batch = [entry for turn in turns[start : start + turns_at_once] for entry in turn.items()]
+        sides, processes = zip(*batch, strict=True)
+        with ThreadPoolExecutor(len(batch)) as threads:
+            for side, report in zip(sides, threads.map(Job.run, processes), strict=True):
+                show(job, side, report, "values")
