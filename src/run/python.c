@@ -20,6 +20,7 @@
     X(package, "_atdb_run/__init__.py")                                                            \
     X(helper, "_atdb_run/helper.py")                                                               \
     X(signals, "_atdb_run/signals.py")                                                             \
+    X(frame_stack, "_atdb_run/frame_stack.py")                                                     \
     X(extensions, "_atdb_run/extensions.py")                                                       \
     X(switches, "_atdb_run/switches.py")                                                           \
     X(backups, "_atdb_run/backups.py")                                                             \

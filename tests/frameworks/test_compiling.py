@@ -31,6 +31,12 @@ def test_graphs_are_compiled_once(job):
     assert labels == {"autograd": 1, "graph": 2, "kernel.so": 2}
 
 
+def test_no_depth_of_call_makes_a_compiler_map_memory_over_and_over(job):
+    result = job("deep_job.py").result
+    assert set(result["faults"]) == {"triton", "forward", "backward"}
+    assert max(result["faults"].values()) < result["calls"] / 2
+
+
 def test_graphs_of_max_autotune_are_compiled_once(job, idle_gpu):
     first, second = (
         job("compiled_job.py", "max-autotune", 8, LD_LIBRARY_PATH=idle_gpu).result for _ in range(2)

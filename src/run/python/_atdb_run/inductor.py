@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import cpu_loops, donation, extensions, graph_keys, sizes, switches, time_saved
+from . import cpu_loops, donation, extensions, frame_stack, graph_keys, sizes, switches, time_saved
 from .helper import Cache, Sort, name_for
 
 CACHE = Cache("inductor", "torch")
@@ -228,6 +228,9 @@ def watch_patterns(module: Any) -> None:
 
 def watch_backends(module: Any) -> None:
     extensions.watch_backends(module)
+    with CACHE.guarded(AttributeError):  # speed is not worth losing the cache for
+        for compiler in (module.compile_fx, module.compile_fx_backward):
+            frame_stack.reserve_room_below(compiler)
 
 
 def use_for_autograd(module: Any) -> None:

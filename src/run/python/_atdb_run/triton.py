@@ -20,6 +20,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from . import frame_stack
 from .helper import Answer, Cache, Sort, name_for
 
 CACHE = Cache("triton", "triton")
@@ -199,6 +200,7 @@ def end_leases_with(module: Any, name: str) -> None:
 
 def end_leases_with_kernel(module: Any) -> None:
     end_leases_with(module, "compile")
+    frame_stack.reserve_room_below(module.compile)
 
 
 def end_leases_with_launcher(module: Any) -> None:
