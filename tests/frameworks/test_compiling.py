@@ -147,6 +147,12 @@ def test_compiling_while_autotuning_counts_once(job, idle_gpu):
     }
 
 
+def test_looking_for_a_timing_is_no_part_of_the_time_that_it_saves(job, idle_gpu):
+    job("triton_job.py", "slow-key", LD_LIBRARY_PATH=idle_gpu)
+    timing = dict(stored_artifacts(job.daemon))["fill.autotune"]
+    assert int(timing.get("buildMs", 0)) < 3000
+
+
 def test_tritons_ranks_compile_once_and_all_time(job):
     three = 'for rank in 1 2 3; do TRITON_CACHE_DIR=$HOME/$rank "$@" & done; wait'
     lines = job("triton_job.py", before=("sh", "-c", three, "sh")).out

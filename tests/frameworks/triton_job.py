@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 import triton
 import triton.language as tl
@@ -16,6 +17,8 @@ report = {"compiled": 0, "timed": 0, "resets": 0}
 
 class Driver:
     def get_current_target(self):
+        if "slow-key" in sys.argv:  # the target is part of a timing's name
+            time.sleep(3)
         return TARGET
 
 

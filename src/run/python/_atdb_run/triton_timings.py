@@ -30,15 +30,15 @@ class Timer:
     def __init__(self, autotuner: Any, key: Any, configs: Sequence[Any]) -> None:
         self.autotuner, self.key, self.configs = autotuner, key, configs
         self.measure = autotuner._bench
-        self.has_looked = False
+        self.looked_at: float | None = None  # what came before, a job that restores pays too
         self.name: str | None = None
         self.stored: dict[int, Any] = {}  # by the identity of a configuration
 
     def __call__(self, *args: Any, config: Any, **kwargs: Any) -> Any:
-        if not self.has_looked:
-            self.has_looked = True
+        if self.looked_at is None:
             with CACHE.guarded():
                 self.look_up(args, kwargs)
+            self.looked_at = time.monotonic()
         if self.stored:
             return self.stored[id(config)]
         with AUTOTUNING.under_way():
@@ -95,16 +95,15 @@ def time_or_restore(
     autotuner: Any, key: Any, configs: Sequence[Any], benchmark: Callable[[], None]
 ) -> bool:
     """Whether it restored."""
-    began = time.monotonic()
     timer = autotuner._bench = Timer(autotuner, key, configs)
     try:
         benchmark()
     finally:
         vars(autotuner).pop("_bench", None)
-    if timer.name and not timer.stored:
+    if timer.name and timer.looked_at and not timer.stored:
         with CACHE.guarded(TypeError):  # a job's own timer may give anything
             measured = json.dumps([autotuner.configs_timings[config] for config in configs])
-            CACHE.put(timer.name, Sort.TIMED, measured.encode(), time.monotonic() - began)
+            CACHE.put(timer.name, Sort.TIMED, measured.encode(), time.monotonic() - timer.looked_at)
     return bool(timer.stored)
 
 
