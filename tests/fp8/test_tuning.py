@@ -54,6 +54,17 @@ def test_a_jobs_miss_is_checked_tuned_and_then_steered(host, options):
     assert steered == {FASTEST} and summary["hits"] == 1 and not summary["wrong_defaults"]
 
 
+@pytest.mark.parametrize(("by_row", "options"), [(0, ""), (1, "a_by=row b_by=row")])
+def test_a_row_of_tunableops_is_the_problem_that_pytorch_runs(host, by_row, options):
+    atdb, untuned = commands(host), host.folder / "tunableop_untuned0.csv"
+    untuned.write_text(
+        "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e4m3fn_BFloat16_TN,"
+        f"tn_144_8_272_ld_272_272_144_rw_{by_row}_bias_None\n"
+    )
+    atdb("tune", untuned)
+    assert algorithms(host, atdb, f"scaled {SIZES} {options}")[0] == {FASTEST}
+
+
 def test_a_result_serves_only_its_own_kind_of_scales(host):
     atdb = commands(host)
     atdb("tune", *FLAGS, *ROW, "--out-of-place")

@@ -110,10 +110,9 @@ static void test_fp8_is_read_with_one_scale_for_each_input(void **state)
                            SCALED("e4m3fnuz", "rw_0_bias_None")),
         &err));
     assert_int_equal(list.count, 8);
-    atdb_gemm *logged = &list.items[0].problem.gemm;
+    const atdb_gemm *logged = &list.items[0].problem.gemm;
     const atdb_gemm *biased = &list.items[7].problem.gemm;
     assert_true(logged->scaled && logged->a_type == ATDB_FP8_E4M3 && logged->out_of_place);
-    logged->out_of_place = 0; /* which TunableOp does not record */
     assert_memory_equal(logged, &list.items[6].problem.gemm, sizeof *logged);
     assert_true(biased->a_type == ATDB_FP8_E4M3 && biased->b_type == ATDB_FP8_E5M2 &&
                 biased->epilogue == ATDB_EPILOGUE_BIAS);

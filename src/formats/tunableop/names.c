@@ -72,8 +72,8 @@ static bool take_sizes(const char **at, bool batched, atdb_gemm *g)
 /* A matrix of one column can have any stride in PyTorch, which gives cuBLAS its rows instead. */
 static void settle_vectors(atdb_gemm *g)
 {
-    int64_t *const lds[] = {&g->lda, &g->ldb, &g->ldc};
-    for (int operand = ATDB_A; operand <= ATDB_C; operand++)
+    int64_t *const lds[] = {&g->lda, &g->ldb, &g->ldc, &g->ldd};
+    for (int operand = ATDB_A; operand <= ATDB_D; operand++)
         if (atdb_gemm_matrix(g, operand).columns == 1)
             *lds[operand] = 0;
 }
@@ -171,8 +171,11 @@ static bool take_scaled_bias(const char **at, atdb_gemm *gemm)
     return gemm->c_type && (gemm->c_type == gemm->d_type || atdb_dtype_is_fp8(gemm->d_type));
 }
 
+/* No row says so, but PyTorch gives a scaled GEMM another buffer than D for its unread C. */
 static bool take_scaling(const char **at, atdb_gemm *gemm)
 {
+    gemm->out_of_place = 1;
+    gemm->ldd = gemm->ldc;
     if (take_text(at, "_rw_1"))
         gemm->a_scaling = gemm->b_scaling = ATDB_SCALING_ROW;
     else if (!take_text(at, "_rw_0") && !take_cuda_scaling(at, gemm))
