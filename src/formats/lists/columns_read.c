@@ -32,7 +32,7 @@ static const struct {
     {ATDB_FIELD_COMPUTE, ATDB_COMPUTE_TF32, "tf32 tfloat32 cublas_compute_32f_fast_tf32"},
     {ATDB_FIELD_COMPUTE, ATDB_COMPUTE_FP64, "float64 double f64 cublas_compute_64f"},
     {ATDB_FIELD_SCALING, ATDB_SCALING_TENSOR, "tensorwise per_tensor scalar scalar_32f"},
-    {ATDB_FIELD_SCALING, ATDB_SCALING_ROW, "rowwise per_row outer_vec_32f"},
+    {ATDB_FIELD_SCALING, ATDB_SCALING_ROW, "rowwise per_row column columnwise outer_vec_32f"},
     {ATDB_FIELD_SCALING, ATDB_SCALING_BLOCK_1X128, "1x128 blockwise_1x128 vec128_32f"},
     {ATDB_FIELD_SCALING, ATDB_SCALING_BLOCK_128X128, "128x128 blockwise_128x128 blk128x128_32f"},
     {ATDB_FIELD_DIRECTION, ATDB_FWD, "forward fprop"},

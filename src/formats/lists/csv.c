@@ -80,8 +80,8 @@ static atdb_status read_header(table *t, const atdb_csv_row *row, atdb_error *er
         if (*name && !t->columns[i] && !t->remarks[i])
             return atdb_fail(
                 err, ATDB_ERR_INVALID,
-                "the column '%.64s' is not a field of a problem; remove it, or call it "
-                "'note' to have it ignored",
+                "the column '%.64s' is not a field of a problem, which `atdb problems --help` "
+                "lists; to have it ignored, call it 'note'",
                 name);
         for (size_t other = 0; t->columns[i] && other < i; other++)
             if (t->columns[other] == t->columns[i])

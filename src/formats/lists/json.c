@@ -26,7 +26,8 @@ static atdb_status take_value(values *v, const char *key, const json_t *value, a
     if (!field)
         return atdb_fail(
             err, ATDB_ERR_INVALID,
-            "'%.64s' is not a field of a problem; remove it, or call it 'note' to have it ignored",
+            "'%.64s' is not a field of a problem, which `atdb problems --help` lists; to have it "
+            "ignored, call it 'note'",
             key);
     size_t index = (size_t)(field - atdb_columns);
     char *text = v->texts[index];
