@@ -6,6 +6,7 @@
 #include "manage.pb-c.h"
 #include "problem/problem.h"
 #include "record/phrase.h"
+#include "record/wrong_defaults.h"
 #include "server/fleet/fleet.h"
 #include "server/log.h"
 #include "server/queue/misses.h"
@@ -29,7 +30,7 @@ typedef struct victim {
     atdb_place place;
     atdb_versions versions;
     bool *named; /* to set once it is deleted; NULL if no hash named it */
-    bool deleted;
+    bool deleted, shows_wrong_default;
 } victim;
 
 typedef struct deletion {
@@ -39,6 +40,7 @@ typedef struct deletion {
     atdb_filter filter; /* with the device being cleared */
     atdb_hash *hashes;
     bool *found;
+    bool is_pruning; /* which spares findings, or jobs would get their wrong kernels again */
     bool has_deleted_artifacts;
     atdb_hash_set used_chunks;
     size_t hash_count, hash_at;
@@ -48,6 +50,11 @@ typedef struct deletion {
     Atdb__DeleteSummary summary;
 } deletion;
 
+static bool is_spared(const deletion *d, const Atdb__Record *record)
+{
+    return d->is_pruning && atdb_default_is_wrong(record);
+}
+
 static atdb_status mark(const atdb_place *place, Atdb__Record *record, void *context,
                         atdb_error *err)
 {
@@ -55,8 +62,15 @@ static atdb_status mark(const atdb_place *place, Atdb__Record *record, void *con
     deletion *d = context;
     if (place->kind == ATDB_KIND_CHUNK && atdb_hash_set_has(&d->used_chunks, &place->hash))
         return ATDB_OK;
-    d->batch[d->count++] = (victim){*place, atdb_versions_decode(record->key->versions),
-                                    d->hash_count ? &d->found[d->hash_at] : NULL, true};
+    if (is_spared(d, record)) {
+        d->summary.wrong_defaults_kept++;
+        return ATDB_OK;
+    }
+    d->batch[d->count++] = (victim){.place = *place,
+                                    .versions = atdb_versions_decode(record->key->versions),
+                                    .named = d->hash_count ? &d->found[d->hash_at] : NULL,
+                                    .deleted = true,
+                                    .shows_wrong_default = atdb_default_is_wrong(record)};
     return d->count == BATCH_RECORDS ? ATDB_MISS : ATDB_OK;
 }
 
@@ -100,8 +114,8 @@ static atdb_status delete_batch(atdb_txn *txn, void *context, atdb_error *err)
             continue;
         ATDB_TRY(status);
         ATDB_TRY(atdb_entry_unpack(&d->scratch, &entry, &record, err));
-        v->deleted =
-            atdb_record_is_live(record) && atdb_filter_passes(&d->filter, record, &v->place.hash);
+        v->deleted = atdb_record_is_live(record) && !is_spared(d, record) &&
+                     atdb_filter_passes(&d->filter, record, &v->place.hash);
         if (v->deleted)
             ATDB_TRY(atdb_store_delete(txn, &d->scratch, record, err));
     }
@@ -113,6 +127,7 @@ static atdb_status count_deleted(deletion *d, const victim *v, atdb_error *err)
     Atdb__DeleteSummary *summary = &d->summary;
     const char *kind = atdb_name_of(&atdb_kind_names, v->place.kind);
     summary->records++;
+    summary->wrong_defaults_deleted += v->shows_wrong_default;
     d->has_deleted_artifacts |= v->place.kind == ATDB_KIND_ARTIFACT;
     if (v->named)
         *v->named = true;
@@ -243,12 +258,14 @@ static void state_reach(const atdb_fleet *fleet, Atdb__DeleteSummary *summary)
     summary->fleet_hosts = (uint32_t)gauges.fleet.hosts;
 }
 
-static atdb_status delete_records(atdb_request *request, uint64_t misses, atdb_error *err)
+static atdb_status delete_records(atdb_request *request, bool is_pruning, uint64_t misses,
+                                  atdb_error *err)
 {
     Atdb__DeleteRequest *body = &(Atdb__DeleteRequest)ATDB__DELETE_REQUEST__INIT;
     deletion d = {.store = request->daemon->store,
                   .arena = &request->arena,
                   .scratch = ATDB_ARENA(ATDB_RECORD_ARENA_BYTES),
+                  .is_pruning = is_pruning,
                   .summary = ATDB__DELETE_SUMMARY__INIT};
     ATDB_TRY(read_terms(request, &d, &body, err));
     atdb_status status = clear_devices(&d, err);
@@ -273,7 +290,7 @@ static atdb_status delete_records(atdb_request *request, uint64_t misses, atdb_e
 
 atdb_status atdb_handle_delete(atdb_request *request, atdb_error *err)
 {
-    return delete_records(request, 0, err);
+    return delete_records(request, false, 0, err);
 }
 
 atdb_status atdb_handle_prune(atdb_request *request, atdb_error *err)
@@ -287,5 +304,5 @@ atdb_status atdb_handle_prune(atdb_request *request, atdb_error *err)
     uint64_t misses = 0;
     ATDB_TRY(atdb_request_switch(request, "dry_run", &dry_run, err));
     ATDB_TRY(atdb_misses_clear(request->daemon->store, &filter, dry_run, &misses, err));
-    return delete_records(request, misses, err);
+    return delete_records(request, true, misses, err);
 }

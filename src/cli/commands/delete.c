@@ -16,7 +16,7 @@ typedef struct deletion {
     atdb_cli *cli;
     atdb_path route;
     atdb_text_table table;
-    uint64_t records, missing, misses;
+    uint64_t records, missing, misses, wrong_defaults_deleted, wrong_defaults_kept;
     atdb_pack_deletion in_folder;
     atdb_phrase reach;
     const char *first_missing;
@@ -130,6 +130,8 @@ static atdb_status send_batch(deletion *d, const char **hashes, size_t count, at
     d->missing += summary->n_missing;
     d->records += summary->records;
     d->misses += summary->misses;
+    d->wrong_defaults_deleted += summary->wrong_defaults_deleted;
+    d->wrong_defaults_kept += summary->wrong_defaults_kept;
     d->reach = phrase_reach(summary);
     for (size_t i = 0; i < summary->n_groups; i++)
         ATDB_TRY(show_group(d, summary->groups[i], err));
@@ -143,6 +145,19 @@ static atdb_status print_folders_line(const atdb_pack_deletion *in_folder, atdb_
     atdb_line_number(&line, "records", in_folder->count);
     atdb_line_set(&line, "dry_run", json_boolean(in_folder->dry_run));
     return atdb_line_print(&line, err);
+}
+
+static void say_wrong_defaults(const deletion *d)
+{
+    if (d->wrong_defaults_deleted)
+        atdb_say(stderr,
+                 "atdb: that covers %s with a wrong default; until it is found again, jobs would "
+                 "get the library's wrong kernel",
+                 atdb_phrase_count(d->wrong_defaults_deleted, "result").text);
+    if (d->wrong_defaults_kept)
+        atdb_say(stderr,
+                 "atdb: that leaves %s with a wrong default, which only `atdb delete` removes",
+                 atdb_phrase_count(d->wrong_defaults_kept, "result").text);
 }
 
 static atdb_status delete_matching(atdb_cli *cli, const char *route, const char **hashes,
@@ -171,6 +186,7 @@ static atdb_status delete_matching(atdb_cli *cli, const char *route, const char 
                  d.misses ? atdb_phrase_of(", and %" PRIu64 " of the misses", d.misses).text : "");
     else if (d.in_folder.count)
         ATDB_TRY(print_folders_line(&d.in_folder, err));
+    say_wrong_defaults(&d);
     if (d.missing > d.in_folder.count && hashes == cli->words)
         return atdb_fail(err, ATDB_MISS, "there is no record %s%s", d.first_missing,
                          d.missing > 1 ? ", nor of some other hashes given" : "");
@@ -259,7 +275,8 @@ const atdb_command atdb_command_prune = {
     .summary = "delete the records of a version, an age, or a host or GPU",
     .details =
         "Deletes the records that meet all the flags, which must give a library version, an\n"
-        "age, or the host or GPU that measured.\n" AFTERWARDS,
+        "age, or the host or GPU that measured. Results that show a wrong default "
+        "stay.\n" AFTERWARDS,
     .examples = "  atdb prune --cudnn 9.14.0 --dry-run\n"
                 "  atdb prune --host node17 --older-than 2026-03-01\n",
     .options = (ATDB_FILTER_OPTIONS & ~ATDB_TAKES(HASH)) | ATDB_TAKES(DRY_RUN),
