@@ -18,13 +18,15 @@ static void say_why_tuned(atdb_cli *cli, const Atdb__MissedProblem *miss)
                           &answer, &why) != ATDB_OK ||
         !answer->record || answer->record->body_case != ATDB__RECORD__BODY_RESULT)
         return;
-    if (atdb_default_is_wrong(answer->record))
+    if (atdb_default_is_wrong(answer->record)) {
         atdb_say(stderr, "atdb: WRONG DEFAULT: %s %s",
                  atdb_wrong_default_notice_of(answer->record).text,
                  atdb_wrong_default_remedy(answer->record));
-    else if (atdb_check_picks_ran(answer->record, &why) != ATDB_OK)
+        atdb_cli_share_finding(cli);
+    } else if (atdb_check_picks_ran(answer->record, &why) != ATDB_OK) {
         atdb_say(stderr, "atdb: %s: %s", atdb_phrase_subject(miss->problem, NULL).text,
                  why.message);
+    }
 }
 
 /* Any other miss is tuned next, and a failure is reported then. */

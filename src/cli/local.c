@@ -4,6 +4,7 @@
 
 #include "cli/local_worker.h"
 #include "cli/output/output.h"
+#include "cli/sharing.h"
 #include "record/effort.h"
 #include "record/wrong_defaults.h"
 #include "run/wrong_defaults.h"
@@ -60,6 +61,8 @@ static void report_finding(atdb_local_worker *l, const atdb_group *group, const 
         atdb_say(stderr, "atdb: WRONG DEFAULT: %s %s%s", atdb_wrong_default_notice_of(record).text,
                  stored ? atdb_wrong_default_remedy(record) : "Later runs will be too: ",
                  stored ? "" : why.message);
+    if (stored)
+        atdb_cli_share_finding(l->cli);
 }
 
 static bool is_done_already(const atdb_local_worker *l, const atdb_group *group,

@@ -25,10 +25,13 @@ static atdb_status run_command(atdb_cli *cli, atdb_error *err)
     atdb_list_free(&list);
     if (!cli->command->changes_records || cli->given[ATDB_OPT_DRY_RUN])
         return status;
-    /* One that failed may have done part of its work. */
-    const atdb_status shared =
-        atdb_cli_push_shared(cli, status == ATDB_OK ? err : &(atdb_error){0});
-    return status == ATDB_OK ? shared : status;
+    if (status == ATDB_OK)
+        return atdb_cli_push_shared(cli, err);
+    /* One that failed may have done part of its work, and an audit with a finding always fails. */
+    atdb_error why;
+    if (atdb_cli_push_shared(cli, &why) != ATDB_OK && strcmp(why.message, err->message) != 0)
+        atdb_say(stderr, "atdb: %s", why.message);
+    return status;
 }
 
 static atdb_status run(atdb_cli *cli, char *const *argv, atdb_error *err)

@@ -86,19 +86,31 @@ static atdb_status push_checks(atdb_cli *cli, const atdb_shared_options *shared,
 }
 
 /* Plans go first, so that no job is given a winner without its plan. */
+static atdb_status push_records(atdb_cli *cli, const atdb_shared_options *shared, atdb_error *err)
+{
+    atdb_packs packs = ATDB_PACKS(shared);
+    const atdb_status status = atdb_packs_push(&packs, cli->http, err);
+    atdb_packs_free(&packs);
+    ATDB_TRY(status);
+    return atdb_shared_results_push(shared, cli->http, &(atdb_shared_results){0}, err);
+}
+
 atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err)
 {
     const atdb_shared_options shared = atdb_cli_shared_options(cli);
     if (!shared.path || !cli->daemon_is_private)
         return ATDB_OK;
-    atdb_packs packs = ATDB_PACKS(&shared);
-    atdb_status status = atdb_packs_push(&packs, cli->http, err);
-    atdb_packs_free(&packs);
-    if (status == ATDB_OK)
-        status = atdb_shared_results_push(&shared, cli->http, &(atdb_shared_results){0}, err);
+    atdb_status status = push_records(cli, &shared, err);
     if (status == ATDB_OK)
         status = push_checks(cli, &shared, err);
     return atdb_cli_blame_folder(status, err);
+}
+
+void atdb_cli_share_finding(atdb_cli *cli)
+{
+    const atdb_shared_options shared = atdb_cli_shared_options(cli);
+    if (shared.path && cli->daemon_is_private)
+        (void)push_records(cli, &shared, &(atdb_error){0});
 }
 
 atdb_status atdb_cli_import_shared(atdb_cli *cli, FILE *file, atdb_error *err)

@@ -21,6 +21,9 @@ void atdb_cli_say_passed_over(const atdb_cli *cli, atdb_passed_over passed_over)
 atdb_status atdb_cli_pull_shared(atdb_cli *cli, atdb_error *err);
 atdb_status atdb_cli_pull_shared_reports(atdb_cli *cli, atdb_error *err);
 atdb_status atdb_cli_push_shared(atdb_cli *cli, atdb_error *err);
+/* For a wrong default that has just been stored: other jobs need it now, and the command may be
+ * killed before its end. A failure is left for the push at that end to report. */
+void atdb_cli_share_finding(atdb_cli *cli);
 /* Marks those whose checks the folder remembers. If it cannot be read, they are checked again. */
 void atdb_cli_recall_shared_checks(const atdb_cli *cli, const Atdb__MissList *misses);
 /* The plans and artifacts of a file in one of our formats, which the daemon has just imported. */

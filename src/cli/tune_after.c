@@ -98,6 +98,11 @@ static void tune_and_share(waiter *w)
         atdb_say(stderr,
                  "atdb: tuning stopped %s; what was tuned is kept, and the next --tune goes on",
                  w->was_told_to_end ? "at a signal" : "at its budget");
+    if (w->cli->given[ATDB_OPT_RECORD] && !w->cli->given[ATDB_OPT_JSON])
+        atdb_say(stderr,
+                 "atdb: %s has only what the job used; record it again to add what --tune has "
+                 "found and tuned",
+                 w->cli->given[ATDB_OPT_RECORD]);
     if (w->cli->given[ATDB_OPT_SHARED_DIR] &&
         !run_within(w, w->was_told_to_end ? HURRIED_SHARING_MS : SHARING_MS, share))
         atdb_say(stderr, "atdb: --tune: the shared folder did not take the results in time");

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import time
 
 import pytest
@@ -95,6 +96,30 @@ def test_a_finding_does_not_wait_for_a_large_folders_maps(host, shared, is_delet
         host.call(ATDB, "delete", "--all", "--yes", ATDB_SHARED_DIR=shared)
     fill(host, shared, 1000)
     assert is_right(host, ATDB_SHARED_DIR=shared) != is_deleted
+
+
+def test_a_finding_is_shared_before_the_tuning_that_follows_a_job(host, shared):
+    steps = ("linear repeat=3 shapes=20 m=128 n=128 k=256", GEMM)
+    run = host.start(ATDB, "run", "--tune", "--", JOB, *steps, ATDB_SHARED_DIR=shared, **FAULT)
+    assert any(line.startswith("atdb: tuning") for line in run.stderr)
+    run.kill()
+    assert is_right(host, ATDB_SHARED_DIR=shared)
+
+
+def test_an_audit_that_is_interrupted_has_shown_and_shared_its_findings(host, shared):
+    sizes = ("--m", 16, "--n", 8, "--k", "200:8000000:8", "--dtype", "bf16")
+    audit = host.start(ATDB, "audit", *sizes, ATDB_SHARED_DIR=shared, **FAULT)
+    wait_until(lambda: list(shared.glob("*.atdb")))
+    audit.send_signal(signal.SIGINT)
+    assert audit.communicate(timeout=PATIENCE_S)[0].startswith("wrong")
+    assert audit.returncode == -signal.SIGINT and is_right(host, ATDB_SHARED_DIR=shared)
+
+
+@needs_root
+def test_an_audit_says_when_the_folder_does_not_take_its_finding(host, shared):
+    shared.chmod(0o755)
+    ran = host.call(ATDB, *AUDIT, status=1, user=ANN, ATDB_SHARED_DIR=shared, **FAULT)
+    assert "the shared folder" in ran.err and "Permission denied" in ran.err
 
 
 def test_a_finding_needs_no_temporary_folder(host, shared):

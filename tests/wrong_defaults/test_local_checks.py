@@ -54,3 +54,11 @@ def test_a_deterministic_job_is_told_when_nobody_will_check(host):
     assert "--misses" not in run(host, daemon, GEMM, flags=(), **DETERMINISTIC).err
     checked = Site(host, {}, idle_tuning="on").run(GEMM, flags=(), **DETERMINISTIC)
     assert "--misses" not in checked.err
+
+
+def test_a_recording_is_said_to_lack_what_was_found_after_its_job(host):
+    daemon, path = host.daemon(), host.folder / "job.atdb"
+    flags = ("--tune", "--record", path)
+    assert "record it again" in run(host, daemon, GEMM, flags=flags, status=1, **SPLITS).err
+    assert "record it again" not in run(host, daemon, GEMM, flags=flags, **SPLITS).err
+    host.steps([GEMM], "--map", path, **SPLITS)

@@ -5,6 +5,7 @@
 #include "cli/audit/program.h"
 #include "cli/local_worker.h"
 #include "cli/output/output.h"
+#include "cli/sharing.h"
 #include "problem/range.h"
 #include "record/wrong_defaults.h"
 
@@ -75,6 +76,7 @@ static atdb_status store_replacement(auditing *a, const atdb_key *key, const atd
     ATDB_TRY(atdb_local_worker_find_held(&a->worker, key, &held, err));
     if (!held || !atdb_result_has_findings(held->result))
         ATDB_TRY(atdb_local_worker_upload(&a->worker, tuned, held != NULL, err));
+    atdb_cli_share_finding(a->audit->cli);
     a->audit->stored += tuned->record.message->result->n_candidates > 0;
     return ATDB_OK;
 }
@@ -88,6 +90,7 @@ static atdb_status note_wrong(auditing *a, const atdb_problem *problem, const at
     const char *program = audit->cli->given[ATDB_OPT_PROGRAM];
     audit->wrong++;
     ATDB_TRY(print_outcome(a, problem, "wrong", atdb_phrase_wrong_default(record).text, err));
+    fflush(stdout); /* a long audit may be interrupted */
     if ((trouble.status = store_replacement(a, key, tuned, &trouble)) != ATDB_OK)
         audit->storing_failure = trouble;
     if (!program || audit->has_program || !atdb_program_can_show(record))
