@@ -20,8 +20,8 @@ static uint32_t terms_of(uint32_t schemes)
 
 /* The usual call has a beta of zero and writes over C. FP8 has no usual call: for the C that is not
  * read, callers pass A, D or NULL, and a wrong guess would be a miss for someone to tune. */
-static const atdb_prepared_gemm *usual_answer(atdb_matmul_call call,
-                                              const atdb_preference *preference)
+static const struct atdb_tuned_gemm *tuned_for_usual_call(atdb_matmul_call call,
+                                                          const atdb_preference *preference)
 {
     static const double zero = 0;
     const uint32_t *alignments = preference->alignments;
@@ -37,9 +37,8 @@ static const atdb_prepared_gemm *usual_answer(atdb_matmul_call call,
         return NULL;
     const atdb_steering *steering = atdb_steering_for(
         call.handle, &gemm, preference->workspace_bytes, terms_of(preference->schemes));
-    return steering->steered && !steering->refused && steering->tuned->has_plain
-               ? &steering->tuned->plain
-               : NULL;
+    return steering->steered && !steering->refused && steering->tuned->has_plain ? steering->tuned
+                                                                                 : NULL;
 }
 
 /* A call of either form of the heuristic. */
@@ -52,8 +51,9 @@ typedef struct question {
     uint32_t flags; /* to remember with the algorithm that we return; see picks.h */
 } question;
 
-/* False if the library should answer. A caller that asks for several means to try them all, and
- * each of the library's is safe on whatever it is tried on. */
+/* False if the library should answer. A caller that asks for several means to try them all, so it
+ * gets the library's list, unless a kernel has given this problem wrong results: such a caller
+ * would keep the fastest, right or not. */
 static bool answer(question *asked)
 {
     atdb_preference wanted = {0};
@@ -66,7 +66,9 @@ static bool answer(question *asked)
         return false;
 
     asked->flags |= ~wanted.schemes & ATDB_PICK_BARRED_SCHEMES;
-    const atdb_prepared_gemm *ours = asked->room == 1 ? usual_answer(asked->call, &wanted) : NULL;
+    const struct atdb_tuned_gemm *tuned = tuned_for_usual_call(asked->call, &wanted);
+    const atdb_prepared_gemm *ours =
+        tuned && (asked->room == 1 || tuned->wrong) ? &tuned->plain : NULL;
     if (!ours || !atdb_pick_remember(&ours->algo, asked->flags | ATDB_PICK_OURS))
         return false;
     asked->results[0] = (cublasLtMatmulHeuristicResult_t){

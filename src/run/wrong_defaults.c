@@ -54,6 +54,12 @@ void atdb_run_say_wrong_defaults(const atdb_run *run)
     if (count > MOST_SAID)
         atdb_say(stderr, "atdb: WRONG DEFAULT: and %s like these, which --json lists",
                  atdb_phrase_count(count - MOST_SAID, "problem").text);
+    const uint64_t not_modelled = run->counters->fallbacks[ATDB_FALLBACK_NOT_MODELLED];
+    if (count && not_modelled)
+        atdb_say(stderr,
+                 "atdb: WRONG DEFAULT: this run may still be affected through %s that we do not "
+                 "model, such as one that names its own algorithm",
+                 atdb_phrase_count(not_modelled, "call").text);
 }
 
 static json_t *describe(const Atdb__Record *record, const atdb_hash *hash, bool replaced)

@@ -306,3 +306,30 @@ def test_recording_again_drops_a_ban_that_was_lifted(host):
     site.atdb("deny", "algorithm=71", "--whole", "--lift")
     lifted = site.run(GEMM, flags=("--json", "--record", path)).summary["digest"]
     assert host.steps([GEMM], "--json", "--map", path).summary["digest"] == lifted != banned
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_job_that_tries_several_suggestions_is_given_no_wrong_one(host, mode):
+    site = Site(host, SPLITS)
+    site.run(LINEAR + " results=2", status=1, **mode)
+    site.atdb("tune", "--misses")
+    site.run(LINEAR + " results=2", **mode)
+
+
+def test_the_summary_does_not_vouch_for_calls_that_are_not_modelled(host):
+    site = Site(host, SPLITS)
+    site.atdb("audit", *FLAGS, "--k", 200, status=1)
+    assert "may still be affected" not in site.run(GEMM, flags=("--quiet",)).err
+    ran = site.run(GEMM, GEMM + " math=2", flags=("--quiet",), status=1)
+    assert "may still be affected through 1 call" in ran.err
+
+
+def test_pruning_leaves_a_finding_and_deleting_says_that_it_takes_one(host):
+    site = Site(host, SPLITS)
+    site.atdb("audit", *FLAGS, "--k", 200, status=1)
+    site.atdb("tune", *FLAGS, "--k", 48)
+    pruned = site.atdb("prune", "--cublaslt", "13.1.0")
+    assert "Deleted 1 record" in pruned.out and "leaves 1 result with a wrong" in pruned.err
+    site.run(GEMM)
+    assert "covers 1 result with a wrong" in site.atdb("delete", "--cublaslt", "13.1.0").err
+    site.run(GEMM, status=1)
