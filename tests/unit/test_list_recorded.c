@@ -209,6 +209,8 @@ static void test_fp8_is_read_with_scales_by_row_or_block_and_as_an_output(void *
          {.c_type = ATDB_BF16, .d_scaled = 1, .amax = 1}},
         {LISTED("A Scaling,B Scaling", "RowWise,per-row"),
          {.a_scaling = ATDB_SCALING_ROW, .b_scaling = ATDB_SCALING_ROW}},
+        {LISTED("a_scaling,b_scaling", "row,column"),
+         {.a_scaling = ATDB_SCALING_ROW, .b_scaling = ATDB_SCALING_ROW}},
         {LISTED("scaled,c_type,d_type,d_scaled", "1,fp16,e4m3,1"),
          {.c_type = ATDB_FP16, .d_scaled = 1}},
         {"order,transb,m,n,k,dtype,a_scaling,b_scaling\nrow,T,512,2048,1024,e4m3,1x128,128x128\n",
