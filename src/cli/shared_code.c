@@ -67,7 +67,7 @@ atdb_status atdb_shared_code_survey(atdb_cli *cli, const atdb_shared_code *code,
     return ATDB_OK;
 }
 
-atdb_status atdb_shared_code_read(const atdb_shared_code *code, const atdb_catalogue_item *item,
+atdb_status atdb_shared_code_read(atdb_shared_code *code, const atdb_catalogue_item *item,
                                   atdb_arena *arena, atdb_record *out, atdb_error *err)
 {
     return atdb_cli_blame_folder(atdb_catalogue_read(&code->packs, item->packed, arena, out, err),
@@ -80,8 +80,7 @@ bool atdb_shared_code_is_banned(const atdb_shared_code *code, const atdb_record 
     return atdb_bans_find_plan(atdb_bans_for(bans, &record->key.versions), record->message) != NULL;
 }
 
-static atdb_status lend_all(atdb_cli *cli, const atdb_shared_code *code, FILE *spool,
-                            atdb_error *err)
+static atdb_status lend_all(atdb_cli *cli, atdb_shared_code *code, FILE *spool, atdb_error *err)
 {
     atdb_map_file map;
     ATDB_TRY(atdb_map_write_begin(&map, spool, err));

@@ -27,7 +27,7 @@ atdb_status atdb_shared_code_survey(atdb_cli *cli, const atdb_shared_code *code,
                                     Atdb__DeviceList **out, atdb_error *err);
 
 /* The record is in the arena. */
-atdb_status atdb_shared_code_read(const atdb_shared_code *code, const atdb_catalogue_item *item,
+atdb_status atdb_shared_code_read(atdb_shared_code *code, const atdb_catalogue_item *item,
                                   atdb_arena *arena, atdb_record *out, atdb_error *err);
 
 bool atdb_shared_code_is_banned(const atdb_shared_code *code, const atdb_record *record);

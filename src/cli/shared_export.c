@@ -28,9 +28,10 @@ static atdb_status add_chunks(merged *m, atdb_packs *packs, const Atdb__Artifact
         ATDB_TRY(atdb_chunk_key(&m->scratch, artifact->chunks[i].data, &key, err));
         const atdb_hash id = atdb_pack_id(ATDB_ANY_GPU, &key.hash);
         const atdb_packed packed = atdb_packs_find(packs, &id);
-        if (!packed.entry ||
-            atdb_catalogue_read(packs, packed, &m->scratch, &chunk, NULL) != ATDB_OK)
-            return ATDB_MISS;
+        const atdb_status status =
+            packed.entry ? atdb_catalogue_read(packs, packed, &m->scratch, &chunk, err) : ATDB_MISS;
+        if (status != ATDB_OK)
+            return status == ATDB_ERR_IO ? status : ATDB_MISS;
         ATDB_TRY(add_record(m, &chunk, err));
     }
     return ATDB_OK;

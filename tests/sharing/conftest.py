@@ -1,4 +1,7 @@
+import os
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from containers import host  # noqa: F401
@@ -8,7 +11,10 @@ from support import wait_until
 
 @pytest.fixture
 def shared(host):  # noqa: F811
-    return host.new_folder()
+    """ATDB_TEST_MOUNT names a folder on another file system, for trying that."""
+    within = os.environ.get("ATDB_TEST_MOUNT", host.folder)
+    folder = tempfile.TemporaryDirectory(dir=within, ignore_cleanup_errors=True)
+    return Path(host.stack.enter_context(folder))
 
 
 @pytest.fixture

@@ -1,11 +1,16 @@
 """Jobs and commands that use a shared folder, each as on another host."""
 
 import json
+from pathlib import Path
 
 from compiling import evaluate
-from containers import ATDB
+from containers import ATDB, JOB
+
+from support import PATIENCE_S, run
 
 STEPS = ["linear repeat=5", "conv repeat=3", "attention"]
+GEMM, FAULT = "gemm m=16 n=8 k=200", {"STANDIN_PICK_DROPS_AT": 200}
+AUDIT = ("audit", "--m", 16, "--n", 8, "--k", 200, "--dtype", "bf16")
 
 
 def atdb(host, shared, *words, **more):
@@ -32,3 +37,33 @@ def totals(host, shared, *flags, **env):
 
 def lasting_host(host):
     return {"ATDB_PRIVATE_DIR": host.new_folder() / "private"}
+
+
+def export(host, shared, *flags, **env):
+    path = host.new_folder() / "out.atdb"
+    atdb(host, shared, "export", path, *flags, **env)
+    return path
+
+
+def kinds_in(host, path):
+    own = lasting_host(host)
+    host.call(ATDB, "import", "--trust-plans", path, **own)
+    lines = host.call(ATDB, "list", "--json", **own).out.splitlines()
+    return sorted(json.loads(line)["kind"] for line in lines)
+
+
+def find(host, *flags, **env):
+    assert "verified kernel" in host.call(ATDB, *flags, *AUDIT, status=1, **FAULT, **env).err
+
+
+def is_right(host, **env):
+    process = host.start(ATDB, "run", "--", JOB, GEMM, **FAULT, **env)
+    process.communicate(timeout=PATIENCE_S)
+    return process.returncode == 0
+
+
+def preloading(host, source):
+    """The environment that preloads one of this folder's C files."""
+    library = host.folder / f"{source}.so"
+    run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, Path(__file__).with_name(source))
+    return {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0"}

@@ -1,20 +1,13 @@
 """Commands on a new host, where only the shared folder has the plans and artifacts."""
 
-import json
 import os
 
 import pytest
 from compiling import evaluate
 from containers import ATDB, needs_root
-from folders import STEPS, atdb, compiles, lasting_host, listed, outcome, totals
+from folders import STEPS, atdb, compiles, export, kinds_in, lasting_host, listed, outcome, totals
 
 LARGE = "compile_once('large', 2_500_000)"
-
-
-def export(host, shared, *flags, **env):
-    path = host.new_folder() / "out.atdb"
-    atdb(host, shared, "export", path, *flags, **env)
-    return path
 
 
 def damage(file):
@@ -22,13 +15,6 @@ def damage(file):
     content[len(content) // 2] ^= 0x55
     file.chmod(0o644)
     file.write_bytes(content)
-
-
-def kinds_in(host, path):
-    own = lasting_host(host)
-    host.call(ATDB, "import", "--trust-plans", path, **own)
-    lines = host.call(ATDB, "list", "--json", **own).out.splitlines()
-    return sorted(json.loads(line)["kind"] for line in lines)
 
 
 @pytest.mark.parametrize("flags", [(), ("--device", "Stand-in"), ("--format", "json")])

@@ -7,24 +7,12 @@ import time
 
 import pytest
 from containers import ATDB, JOB, atdb, listed, needs_root
-from folders import lasting_host
+from folders import AUDIT, FAULT, GEMM, find, is_right, lasting_host
 
 from support import PATIENCE_S, STANDIN, Daemon, wait_until
 
-GEMM, FAULT = "gemm m=16 n=8 k=200", {"STANDIN_PICK_DROPS_AT": 200}
-AUDIT = ("audit", "--m", 16, "--n", 8, "--k", 200, "--dtype", "bf16")
 BAN = ("algorithm=71", "--whole", "--device", "Stand-in", "--cublaslt", "13.1.0")
 TEAM, ANN, BEN = 61000, 61001, 61002
-
-
-def find(host, *flags, **env):
-    assert "verified kernel" in host.call(ATDB, *flags, *AUDIT, status=1, **FAULT, **env).err
-
-
-def is_right(host, **env):
-    process = host.start(ATDB, "run", "--", JOB, GEMM, **FAULT, **env)
-    process.communicate(timeout=PATIENCE_S)
-    return process.returncode == 0
 
 
 @pytest.mark.parametrize("had_joined", [False, True])

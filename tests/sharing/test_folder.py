@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from compiling import PRELUDE, evaluate
 from containers import ATDB, JOB, get, needs_root
-from folders import STEPS, compiles, lasting_host, outcome, totals
+from folders import STEPS, compiles, lasting_host, outcome, preloading, totals
 
-from support import PATIENCE_S, run, wait_until
+from support import PATIENCE_S, wait_until
 
 TEAM, ANN, BEN = 61000, 61001, 61002
 
@@ -214,14 +214,7 @@ def test_other_files_are_left_alone(host, shared):
 
 @pytest.fixture
 def hanging(host, shared):
-    library = host.folder / "hung_mount.so"
-    source = Path(__file__).with_name("hung_mount.c")
-    run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source)
-    return {
-        "LD_PRELOAD": library,
-        "HUNG_FOLDER": shared,
-        "ASAN_OPTIONS": "verify_asan_link_order=0",
-    }
+    return preloading(host, "hung_mount.c") | {"HUNG_FOLDER": shared}
 
 
 def test_a_killed_writer_leaves_nothing_that_is_read(host, shared, hanging):

@@ -6,50 +6,88 @@
 #include "base/array.h"
 #include "record/artifact.h"
 
-atdb_status atdb_catalogue_read(const atdb_packs *packs, atdb_packed packed, atdb_arena *arena,
+/* Follows the record, if another host merges its pack. */
+static atdb_status read_bytes(atdb_packs *packs, atdb_packed packed, atdb_arena *arena,
+                              atdb_bytes *out, atdb_error *err)
+{
+    const atdb_hash id = packed.entry->id;
+    const atdb_packed latest = atdb_packs_find(packs, &id);
+    if (latest.entry && !atdb_pack_entry_is_deletion(latest.entry))
+        packed = latest;
+    for (int listings = 1;; listings++) {
+        uint8_t *bytes = atdb_arena_alloc(arena, packed.entry->size, 1);
+        if (!bytes)
+            return atdb_fail_nomem(err);
+        *out = (atdb_bytes){bytes, packed.entry->size};
+        const atdb_status status = atdb_packs_read(packs, packed, bytes, err);
+        if (status != ATDB_MISS && status != ATDB_ERR_IO)
+            return status;
+        if (listings == ATDB_MOST_LISTINGS)
+            return atdb_fail(err, ATDB_ERR_IO, "%s could not be read", packed.pack->file.name.text);
+        ATDB_TRY(atdb_packs_refresh(packs, err));
+        packed = atdb_packs_find(packs, &id);
+        if (!packed.entry || atdb_pack_entry_is_deletion(packed.entry))
+            return atdb_fail(err, ATDB_ERR_BUSY, "a record has just been removed; try again");
+    }
+}
+
+atdb_status atdb_catalogue_read(atdb_packs *packs, atdb_packed packed, atdb_arena *arena,
                                 atdb_record *out, atdb_error *err)
 {
     const atdb_writer self = atdb_writer_of_user(geteuid());
     const char *writer = atdb_arena_strdup(arena, self.text);
-    uint8_t *bytes = atdb_arena_alloc(arena, packed.entry->size, 1);
-    if (!writer || !bytes)
+    atdb_bytes bytes;
+    if (!writer)
         return atdb_fail_nomem(err);
-    ATDB_TRY(atdb_packs_read(packs, packed, bytes, err));
-    ATDB_TRY(atdb_record_parse(arena, (atdb_bytes){bytes, packed.entry->size}, out, err));
+    ATDB_TRY(read_bytes(packs, packed, arena, &bytes, err));
+    ATDB_TRY(atdb_record_parse(arena, bytes, out, err));
     ATDB_TRY(atdb_artifact_attribute(arena, out->message, writer, err));
     return atdb_record_seal(arena, out->message, out, err);
 }
 
-static atdb_status add(atdb_catalogue *catalogue, atdb_packed packed, const atdb_record *record,
-                       atdb_error *err)
+static atdb_status add(atdb_catalogue *catalogue, atdb_packed packed, atdb_error *err)
 {
     atdb_catalogue_item *items = atdb_array_reserve(catalogue->items, &catalogue->capacity,
                                                     catalogue->count + 1, sizeof *items);
     if (!items)
         return atdb_fail_nomem(err);
     catalogue->items = items;
-    atdb_catalogue_item *added = &items[catalogue->count++];
-    *added =
-        (atdb_catalogue_item){.kind = record->key.kind, .hash = record->key.hash, .packed = packed};
-    snprintf(added->device.text, sizeof added->device.text, "%s", record->message->device);
+    items[catalogue->count++] = (atdb_catalogue_item){.packed = packed};
     return ATDB_OK;
 }
 
+/* It reads nothing, since that may change which packs there are. */
 static atdb_status add_pack(atdb_packs *packs, atdb_pack *pack, const atdb_filter *filter,
-                            atdb_arena *arena, atdb_catalogue *out, atdb_error *err)
+                            atdb_catalogue *out, atdb_error *err)
 {
     for (size_t i = 0; i < pack->index.count; i++) {
-        const atdb_packed packed = {pack, &pack->index.entries[i], false};
-        const uint32_t kind = packed.entry->kind;
-        if ((kind != ATDB_KIND_PLAN && kind != ATDB_KIND_ARTIFACT) ||
-            (filter->kinds && !(filter->kinds & ATDB_BIT(kind))) ||
-            !atdb_packs_is_current(packs, packed.entry))
-            continue;
+        const atdb_pack_entry *entry = &pack->index.entries[i];
+        if ((entry->kind == ATDB_KIND_PLAN || entry->kind == ATDB_KIND_ARTIFACT) &&
+            (!filter->kinds || (filter->kinds & ATDB_BIT(entry->kind))) &&
+            atdb_packs_is_current(packs, entry))
+            ATDB_TRY(add(out, (atdb_packed){pack, entry, false}, err));
+    }
+    return ATDB_OK;
+}
+
+/* Fills in the items whose records pass the filter, and drops the rest. */
+static atdb_status read_items(atdb_packs *packs, const atdb_filter *filter, atdb_arena *arena,
+                              atdb_catalogue *catalogue, atdb_error *err)
+{
+    const size_t all = catalogue->count;
+    catalogue->count = 0;
+    for (size_t i = 0; i < all; i++, atdb_arena_reset(arena)) {
+        const atdb_packed packed = catalogue->items[i].packed;
         atdb_record record;
-        atdb_arena_reset(arena);
-        if (atdb_catalogue_read(packs, packed, arena, &record, NULL) == ATDB_OK &&
-            atdb_filter_passes(filter, record.message, &record.key.hash))
-            ATDB_TRY(add(out, packed, &record, err));
+        const atdb_status status = atdb_catalogue_read(packs, packed, arena, &record, err);
+        if (status == ATDB_ERR_IO)
+            return status;
+        if (status != ATDB_OK || !atdb_filter_passes(filter, record.message, &record.key.hash))
+            continue;
+        atdb_catalogue_item *item = &catalogue->items[catalogue->count++];
+        *item = (atdb_catalogue_item){
+            .kind = record.key.kind, .hash = record.key.hash, .packed = packed};
+        snprintf(item->device.text, sizeof item->device.text, "%s", record.message->device);
     }
     return ATDB_OK;
 }
@@ -72,7 +110,9 @@ atdb_status atdb_catalogue_make(atdb_packs *packs, const atdb_filter *filter, at
     *out = (atdb_catalogue){0};
     atdb_status status = atdb_packs_refresh(packs, err);
     for (atdb_pack *pack = packs->all; pack && status == ATDB_OK; pack = pack->next)
-        status = add_pack(packs, pack, filter, &arena, out, err);
+        status = add_pack(packs, pack, filter, out, err);
+    if (status == ATDB_OK)
+        status = read_items(packs, filter, &arena, out, err);
     atdb_arena_free(&arena);
     if (out->count)
         qsort(out->items, out->count, sizeof *out->items, compare_items);

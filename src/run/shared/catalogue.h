@@ -28,8 +28,9 @@ atdb_status atdb_catalogue_make(atdb_packs *packs, const atdb_filter *filter, at
 const atdb_catalogue_item *atdb_catalogue_find(const atdb_catalogue *catalogue, const char *device,
                                                atdb_kind kind, const atdb_hash *hash);
 
-/* A plan, artifact or chunk, in the arena. An artifact gets this user as its writer. */
-atdb_status atdb_catalogue_read(const atdb_packs *packs, atdb_packed packed, atdb_arena *arena,
+/* A plan, artifact or chunk, in the arena. An artifact gets this user as its writer. ATDB_ERR_BUSY
+ * if it has left the folder since it was found. */
+atdb_status atdb_catalogue_read(atdb_packs *packs, atdb_packed packed, atdb_arena *arena,
                                 atdb_record *out, atdb_error *err);
 
 #endif

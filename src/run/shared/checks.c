@@ -110,7 +110,7 @@ static atdb_status replace_own(const atdb_shared_options *shared, const Atdb__Mi
                                atdb_shared_files *files, atdb_error *err)
 {
     atdb_draft draft;
-    atdb_shared_keep_own(files);
+    atdb_shared_keep_own(shared, files);
     ATDB_TRY(atdb_draft_begin(shared, NULL, &draft, err));
     ATDB_TRY(atdb_draft_end(shared, &draft, SUFFIX,
                             write_marks(shared, misses, files, draft.file, err), err));

@@ -1,7 +1,6 @@
 /* Merging small packs into one. The sources go only once that is in place, so a process that is
  * killed, or another that merges some of the same, loses nothing. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "run/shared/packs.h"
 
@@ -65,12 +64,23 @@ static int newest_first(const void *a, const void *b)
     return (ours > theirs) - (ours < theirs);
 }
 
+static bool is_loose(const atdb_pack *pack, uint64_t full_bytes)
+{
+    return pack->rank && pack->index.count && pack->file.bytes < full_bytes / 2;
+}
+
 static size_t choose(const atdb_packs *packs, uint64_t full_bytes, atdb_pack *out[MOST_MERGED])
 {
+    size_t of_all_users = 0;
+    for (const atdb_pack *pack = packs->all; pack; pack = pack->next)
+        of_all_users += is_loose(pack, full_bytes);
+    if (of_all_users <= ATDB_MOST_LOOSE_FILES) /* to spare most runs a draft */
+        return 0;
+
+    const uid_t own_user = atdb_shared_own_user(packs->shared);
     size_t count = 0;
     for (atdb_pack *pack = packs->all; pack && count < MOST_MERGED; pack = pack->next)
-        if (pack->rank && pack->index.count && pack->file.owner == geteuid() &&
-            pack->file.bytes < full_bytes / 2)
+        if (is_loose(pack, full_bytes) && pack->file.owner == own_user)
             out[count++] = pack;
     qsort(out, count, sizeof(atdb_pack *), newest_first);
     return count;

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -15,9 +16,19 @@
 
 enum { NAME_DIGITS = 32, ABANDONED_S = 24 * 3600 };
 
+#define UNKNOWN_USER ((uid_t)-1)
+
+/* A process has one shared folder. */
+static _Atomic uid_t owner_of_drafts = UNKNOWN_USER;
+
 static atdb_status fail(const char *path, atdb_error *err)
 {
     return atdb_fail(err, ATDB_ERR_IO, "%s: %s", path, strerror(errno));
+}
+
+static bool means_gone(int error)
+{
+    return error == ENOENT || error == ESTALE;
 }
 
 static bool is_ours(const char *name, const char *suffix)
@@ -77,7 +88,7 @@ static int newest_first(const void *left, const void *right)
 }
 
 static atdb_status list_open(const atdb_shared_options *shared, DIR *entries, const char *suffix,
-                             atdb_shared_files *out, atdb_error *err)
+                             atdb_shared_files *out, bool *is_stale, atdb_error *err)
 {
     struct stat folder;
     struct stat info;
@@ -85,9 +96,12 @@ static atdb_status list_open(const atdb_shared_options *shared, DIR *entries, co
         return fail(shared->path, err);
     for (const struct dirent *entry; (entry = readdir(entries));) {
         const bool is_draft = is_ours(entry->d_name, DRAFT_SUFFIX);
-        if ((!is_draft && !is_ours(entry->d_name, suffix)) ||
-            fstatat(dirfd(entries), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0)
+        if (!is_draft && !is_ours(entry->d_name, suffix))
             continue;
+        if (fstatat(dirfd(entries), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0) {
+            *is_stale |= !is_draft && means_gone(errno);
+            continue;
+        }
         if (is_draft) {
             if (info.st_mtime + ABANDONED_S < time(NULL))
                 unlinkat(dirfd(entries), entry->d_name, 0);
@@ -107,7 +121,9 @@ static atdb_status list_open(const atdb_shared_options *shared, DIR *entries, co
             .trusted = !is_unreadable && is_trusted(shared, &folder, &info),
             .is_outsiders = !is_ours_or_roots(&info) && !is_our_teams(&folder, &info),
             .is_unreadable = is_unreadable,
-            .is_teams = is_any_teams(&folder, &info)};
+            .others_can_change = info.st_mode & (S_IWGRP | S_IWOTH),
+            .is_teams = is_any_teams(&folder, &info),
+            .is_remapped = info.st_uid == owner_of_drafts && info.st_uid != geteuid()};
         snprintf(items[out->count++].name.text, sizeof items->name.text, "%s", entry->d_name);
     }
     if (out->count)
@@ -115,28 +131,53 @@ static atdb_status list_open(const atdb_shared_options *shared, DIR *entries, co
     return ATDB_OK;
 }
 
-atdb_status atdb_shared_list(const atdb_shared_options *shared, const char *suffix,
-                             atdb_shared_files *out, atdb_error *err)
+static atdb_status list_once(const atdb_shared_options *shared, const char *suffix,
+                             atdb_shared_files *out, bool *is_stale, atdb_error *err)
 {
-    *out = (atdb_shared_files){0};
-    ATDB_TRY(atdb_make_folders(shared->path, 0755, err));
+    out->count = 0;
+    *is_stale = false;
     DIR *entries = opendir(shared->path);
     if (!entries && errno == EACCES)
         return atdb_fail(err, ATDB_ERR_IO, "%s: %s; join its group, or have its owner share it",
                          shared->path, strerror(errno));
     if (!entries)
         return fail(shared->path, err);
-    const atdb_status status = list_open(shared, entries, suffix, out, err);
+    const atdb_status status = list_open(shared, entries, suffix, out, is_stale, err);
     closedir(entries);
     return status;
 }
 
-void atdb_shared_keep_own(atdb_shared_files *files)
+atdb_status atdb_shared_list(const atdb_shared_options *shared, const char *suffix,
+                             atdb_shared_files *out, atdb_error *err)
 {
+    *out = (atdb_shared_files){0};
+    ATDB_TRY(atdb_make_folders(shared->path, 0755, err));
+    bool is_stale = true;
+    for (int listings = 0; is_stale && listings < ATDB_MOST_LISTINGS; listings++)
+        ATDB_TRY(list_once(shared, suffix, out, &is_stale, err));
+    return ATDB_OK;
+}
+
+uid_t atdb_shared_own_user(const atdb_shared_options *shared)
+{
+    atdb_draft draft;
+    if (owner_of_drafts == UNKNOWN_USER && atdb_draft_begin(shared, NULL, &draft, NULL) == ATDB_OK)
+        (void)atdb_draft_end(shared, &draft, DRAFT_SUFFIX, ATDB_MISS, NULL);
+    return owner_of_drafts == UNKNOWN_USER ? geteuid() : owner_of_drafts;
+}
+
+bool atdb_shared_counts_to_limits(const atdb_shared_options *shared, const atdb_shared_file *file)
+{
+    return file->trusted || file->owner == atdb_shared_own_user(shared);
+}
+
+void atdb_shared_keep_own(const atdb_shared_options *shared, atdb_shared_files *files)
+{
+    const uid_t own_user = atdb_shared_own_user(shared);
     const size_t all = files->count;
     files->count = 0;
     for (size_t i = 0; i < all; i++)
-        if (files->items[i].owner == geteuid() && files->items[i].trusted)
+        if (files->items[i].owner == own_user && files->items[i].trusted)
             files->items[files->count++] = files->items[i];
 }
 
@@ -150,12 +191,25 @@ atdb_status atdb_shared_open(const atdb_shared_options *shared, const atdb_share
     ATDB_TRY(atdb_path_format(&path, err, "%s/%s", shared->path, name->text));
     const int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0)
-        return errno == ENOENT || errno == ESTALE ? ATDB_MISS : fail(path.text, err);
+        return means_gone(errno) ? ATDB_MISS : fail(path.text, err);
     if (stat(shared->path, &folder) == 0 && fstat(fd, &info) == 0 &&
         is_trusted(shared, &folder, &info) && (*out = fdopen(fd, "r")))
         return ATDB_OK;
     close(fd);
     return ATDB_MISS;
+}
+
+/* Opening asks an NFS server, where stat() may answer from the client's cache. */
+atdb_status atdb_shared_close(const atdb_shared_options *shared, const atdb_shared_name *name,
+                              FILE *file, atdb_status status)
+{
+    fclose(file);
+    if (status == ATDB_OK)
+        return ATDB_OK;
+    const atdb_status again = atdb_shared_open(shared, name, &file, NULL);
+    if (again == ATDB_OK)
+        fclose(file);
+    return again == ATDB_MISS ? ATDB_MISS : status;
 }
 
 bool atdb_shared_remove(const atdb_shared_options *shared, const atdb_shared_name *name)
@@ -175,6 +229,9 @@ atdb_status atdb_draft_begin(const atdb_shared_options *shared, const atdb_share
     const int fd = open(out->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno == EEXIST ? ATDB_MISS : fail(shared->path, err);
+    struct stat info;
+    if (fstat(fd, &info) == 0)
+        owner_of_drafts = info.st_uid;
     if ((out->file = fdopen(fd, "w")))
         return ATDB_OK;
     close(fd);

@@ -21,6 +21,10 @@ typedef struct atdb_shared_options {
 /* More of one user's files than this are merged. */
 #define ATDB_MOST_LOOSE_FILES 16
 
+/* A file that has gone since it was listed was merged into one that a new listing has. A reader
+ * that finds so lists the folder again, up to this many times in all. */
+#define ATDB_MOST_LISTINGS 4
+
 typedef struct atdb_shared_name {
     char text[48];
 } atdb_shared_name;
@@ -32,7 +36,11 @@ typedef struct atdb_shared_file {
     uid_t owner;
     bool trusted;
     bool is_outsiders; /* not this user's, root's or the team's, so only --trust can vouch for it */
-    bool is_unreadable, is_teams; /* for saying why it is not; the team may be another's */
+
+    /* For saying why it is not trusted. */
+    bool is_unreadable, others_can_change;
+    bool is_teams;    /* the team may be another's */
+    bool is_remapped; /* the mount has been seen to give our files to its owner, who is not us */
 } atdb_shared_file;
 
 /* Newest first. The caller frees `items`. */
@@ -46,12 +54,24 @@ typedef struct atdb_shared_files {
 atdb_status atdb_shared_list(const atdb_shared_options *shared, const char *suffix,
                              atdb_shared_files *out, atdb_error *err);
 
+/* The user who owns the files that we write. That is not ours where the mount maps ids, as NFS
+ * does with root's. Unless we have written one, it finds out with a draft. */
+uid_t atdb_shared_own_user(const atdb_shared_options *shared);
+
+/* A stranger's files do not, or they could push out all of ours. Ours do, even if not trusted. */
+bool atdb_shared_counts_to_limits(const atdb_shared_options *shared, const atdb_shared_file *file);
+
 /* Leaves only those that this user may merge: its own, and trusted. */
-void atdb_shared_keep_own(atdb_shared_files *files);
+void atdb_shared_keep_own(const atdb_shared_options *shared, atdb_shared_files *files);
 
 /* ATDB_MISS if it has gone, or is not to be trusted. */
 atdb_status atdb_shared_open(const atdb_shared_options *shared, const atdb_shared_name *name,
                              FILE **out, atdb_error *err);
+
+/* `status` is that of reading it. A failure becomes ATDB_MISS if the file has gone, since on NFS
+ * that ends the reading of an open one. */
+atdb_status atdb_shared_close(const atdb_shared_options *shared, const atdb_shared_name *name,
+                              FILE *file, atdb_status status);
 
 /* Whether it is now gone. */
 bool atdb_shared_remove(const atdb_shared_options *shared, const atdb_shared_name *name);

@@ -6,8 +6,6 @@
 #include "base/spool.h"
 #include "formats/maps/map_file.h"
 
-enum { MOST_LISTINGS = 4 };
-
 static atdb_status skip(void *context, const atdb_record *record, atdb_error *err)
 {
     (void)context;
@@ -41,10 +39,15 @@ static atdb_status add_file(const atdb_shared_options *shared, const atdb_shared
 {
     FILE *file = NULL;
     ATDB_TRY(atdb_shared_open(shared, &listed->name, &file, err));
-    *is_sound = atdb_spooled_map_read(file, skip, NULL, err) == ATDB_OK;
-    const atdb_status status = *is_sound ? atdb_spooled_map_sort(file, sorter, err) : ATDB_OK;
-    fclose(file);
-    return status;
+    atdb_status status = atdb_spooled_map_read(file, skip, NULL, err);
+    const bool was_read = status == ATDB_OK;
+    if (was_read)
+        status = atdb_spooled_map_sort(file, sorter, err);
+    status = atdb_shared_close(shared, &listed->name, file, status);
+    if (status == ATDB_MISS)
+        return ATDB_MISS;
+    *is_sound = was_read;
+    return was_read ? status : ATDB_OK;
 }
 
 static atdb_hash digest_of_names(const atdb_shared_files *files)
@@ -58,14 +61,14 @@ static atdb_hash digest_of_names(const atdb_shared_files *files)
     return all;
 }
 
-/* A file that has gone since the listing was merged into one that a new listing has. */
 atdb_status atdb_shared_maps_read(const atdb_shared_options *shared, const char *suffix,
                                   atdb_sorter *sorter, atdb_hash *names,
                                   atdb_passed_over *passed_over, atdb_error *err)
 {
     atdb_status status = ATDB_OK;
     bool is_stale = true;
-    for (int listings = 0; status == ATDB_OK && is_stale && listings < MOST_LISTINGS; listings++) {
+    for (int listings = 0; status == ATDB_OK && is_stale && listings < ATDB_MOST_LISTINGS;
+         listings++) {
         atdb_shared_files files;
         status = atdb_shared_list(shared, suffix, &files, err);
         *names = digest_of_names(&files);
@@ -173,7 +176,8 @@ atdb_status atdb_shared_maps_compact(const atdb_shared_options *shared, const ch
     atdb_shared_files files;
     atdb_draft draft = {0};
     atdb_status status = atdb_shared_list(shared, suffix, &files, err);
-    atdb_shared_keep_own(&files);
+    if (files.count > ATDB_MOST_LOOSE_FILES) /* to spare most runs a draft */
+        atdb_shared_keep_own(shared, &files);
     if (files.count <= ATDB_MOST_LOOSE_FILES)
         files.count = 0;
     if (status == ATDB_OK && files.count &&

@@ -6,8 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_LISTINGS = 4 };
-
 static atdb_pack *find_named(const atdb_packs *packs, const atdb_shared_name *name)
 {
     atdb_pack *pack = packs->all;
@@ -21,16 +19,20 @@ static atdb_status load(atdb_packs *packs, const atdb_shared_file *listed, atdb_
 {
     FILE *file = NULL;
     ATDB_TRY(atdb_shared_open(packs->shared, &listed->name, &file, err));
-    atdb_pack *pack = malloc(sizeof *pack);
-    if (pack) {
-        *pack = (atdb_pack){*listed, .fd = -1, .next = packs->all};
-        pack->is_damaged = atdb_pack_read_index(file, &pack->index, NULL) == ATDB_ERR_DAMAGED;
-        pthread_mutex_lock(&packs->mutex);
-        packs->all = pack;
-        pthread_mutex_unlock(&packs->mutex);
+    atdb_pack_index index;
+    const atdb_status status = atdb_shared_close(packs->shared, &listed->name, file,
+                                                 atdb_pack_read_index(file, &index, NULL));
+    atdb_pack *pack = status == ATDB_MISS ? NULL : malloc(sizeof *pack);
+    if (!pack) {
+        free(index.entries);
+        return status == ATDB_MISS ? ATDB_MISS : atdb_fail_nomem(err);
     }
-    fclose(file);
-    return pack ? ATDB_OK : atdb_fail_nomem(err);
+    *pack = (atdb_pack){*listed, index, .fd = -1, .is_damaged = status == ATDB_ERR_DAMAGED,
+                        .next = packs->all};
+    pthread_mutex_lock(&packs->mutex);
+    packs->all = pack;
+    pthread_mutex_unlock(&packs->mutex);
+    return ATDB_OK;
 }
 
 static void rank(atdb_packs *packs, const atdb_shared_files *files)
@@ -52,12 +54,12 @@ static void rank(atdb_packs *packs, const atdb_shared_files *files)
     pthread_mutex_unlock(&packs->mutex);
 }
 
-/* A pack that has gone since the listing was merged into one that a new listing has. */
 atdb_status atdb_packs_refresh(atdb_packs *packs, atdb_error *err)
 {
     atdb_status status = ATDB_OK;
     bool is_stale = true;
-    for (int listings = 0; status == ATDB_OK && is_stale && listings < MOST_LISTINGS; listings++) {
+    for (int listings = 0; status == ATDB_OK && is_stale && listings < ATDB_MOST_LISTINGS;
+         listings++) {
         atdb_shared_files files;
         status = atdb_shared_list(packs->shared, ATDB_PACK_SUFFIX, &files, err);
         is_stale = false;
@@ -109,12 +111,11 @@ atdb_packed atdb_packs_find(atdb_packs *packs, const atdb_hash *id)
 
 bool atdb_packs_have_from_outsider(atdb_packs *packs, const atdb_hash *id)
 {
-    bool found = false;
-    pthread_mutex_lock(&packs->mutex);
-    for (const atdb_pack *pack = packs->all; pack && !found; pack = pack->next)
-        found = pack->file.is_outsiders && atdb_pack_find(&pack->index, id);
-    pthread_mutex_unlock(&packs->mutex);
-    return found;
+    for (const atdb_pack *pack = packs->all; pack; pack = pack->next)
+        if (pack->file.is_outsiders && atdb_pack_find(&pack->index, id) &&
+            pack->file.owner != atdb_shared_own_user(packs->shared))
+            return true;
+    return false;
 }
 
 bool atdb_packed_is_rebuilt(atdb_packed held, const Atdb__Record *record)
@@ -159,14 +160,14 @@ atdb_status atdb_packs_write(atdb_packs *packs, atdb_pack_writer *writer, const 
     return ATDB_OK;
 }
 
-/* A stranger's packs do not count, or they could push out all of ours. */
 atdb_status atdb_packs_trim(atdb_packs *packs, atdb_error *err)
 {
     atdb_shared_files files;
     const atdb_status status = atdb_shared_list(packs->shared, ATDB_PACK_SUFFIX, &files, err);
     uint64_t bytes = 0;
     for (size_t i = 0; i < files.count; i++)
-        if (files.items[i].trusted && (bytes += files.items[i].bytes) > packs->shared->cap_bytes)
+        if (atdb_shared_counts_to_limits(packs->shared, &files.items[i]) &&
+            (bytes += files.items[i].bytes) > packs->shared->cap_bytes)
             (void)atdb_shared_remove(packs->shared, &files.items[i].name);
     free(files.items);
     return status == ATDB_OK ? atdb_packs_refresh(packs, err) : status;

@@ -28,7 +28,13 @@ atdb_status atdb_passed_over_check_trust(const atdb_passed_over *all, const char
                          "files in %s were passed over, since its group cannot read them; have "
                          "user %u run chmod g+r on them",
                          folder, (unsigned)file->owner);
-    if (!file->is_unreadable && (file->owner == geteuid() || file->owner == 0))
+    if (file->is_remapped && !file->others_can_change)
+        return atdb_fail(err, ATDB_ERR_DENIED,
+                         "files in %s were passed over, since its mount gives your files to user "
+                         "%u, as NFS does root's; if you trust all who write there as that user, "
+                         "add: --trust %u",
+                         folder, (unsigned)file->owner, (unsigned)file->owner);
+    if (!file->is_unreadable && (file->is_remapped || file->owner == geteuid() || file->owner == 0))
         return atdb_fail(err, ATDB_ERR_DENIED,
                          "files in %s were passed over, since others can change them; run chmod "
                          "go-w on them, or if a mount sets their modes, close the folder to others "

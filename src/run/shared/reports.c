@@ -16,7 +16,7 @@ static atdb_status trim(const atdb_shared_options *shared, atdb_error *err)
     const atdb_status status = atdb_shared_list(shared, SUFFIX, &files, err);
     size_t newer = 0;
     for (size_t i = 0; i < files.count; i++)
-        if (files.items[i].trusted && ++newer > ATDB_KEPT_RUNS)
+        if (atdb_shared_counts_to_limits(shared, &files.items[i]) && ++newer > ATDB_KEPT_RUNS)
             (void)atdb_shared_remove(shared, &files.items[i].name);
     free(files.items);
     return status;
