@@ -2,8 +2,12 @@
  *
  * With $NFS_OWNER, new files belong to that user, as root's do under root_squash. With
  * $NFS_MERGED_AT, another host merges each file whose name ends in $NFS_MERGED just as that call
- * reaches it: its content moves to a new name, and what was open can no longer be read. */
+ * reaches it: its content moves to a new name, and what was open can no longer be read. With
+ * $NFS_FAILS_AT, that call fails on each file whose name has $NFS_FAILS, as when a soft mount
+ * times out. */
+#include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -30,6 +34,30 @@ static void find_path(int fd, char out[PATH_MAX])
     memset(out, 0, PATH_MAX);
     if (readlink(link, out, PATH_MAX - 1) < 0)
         *out = '\0';
+}
+
+static bool fails(const char *call, const char *path)
+{
+    const char *at = getenv("NFS_FAILS_AT");
+    const char *suffix = getenv("NFS_FAILS");
+    if (!at || !suffix || strcmp(call, at) != 0 || !is_in_folder(path) || !strstr(path, suffix))
+        return false;
+    errno = EIO;
+    return true;
+}
+
+static bool open_file_fails(const char *call, int fd)
+{
+    char path[PATH_MAX];
+    find_path(fd, path);
+    return fails(call, path);
+}
+
+static void find_path_in(int folder_fd, const char *name, char out[2 * PATH_MAX])
+{
+    char folder[PATH_MAX];
+    find_path(folder_fd, folder);
+    snprintf(out, (size_t)2 * PATH_MAX, "%s/%s", folder, name);
 }
 
 static bool merge(const char *call, const char *path)
@@ -73,12 +101,25 @@ int open64(const char *file, int oflag, ...)
 
 int fstatat64(int fd, const char *file, struct stat64 *buf, int flag)
 {
-    char folder[PATH_MAX];
     char path[2 * PATH_MAX];
-    find_path(fd, folder);
-    snprintf(path, sizeof path, "%s/%s", folder, file);
+    find_path_in(fd, file, path);
     merge("fstatat", path);
-    return NEXT(fstatat64)(fd, file, buf, flag);
+    return fails("fstatat", path) ? -1 : NEXT(fstatat64)(fd, file, buf, flag);
+}
+
+int fstat64(int fd, struct stat64 *buf)
+{
+    return open_file_fails("fstat", fd) ? -1 : NEXT(fstat64)(fd, buf);
+}
+
+struct dirent64 *readdir64(DIR *dirp)
+{
+    char path[2 * PATH_MAX];
+    struct dirent64 *entry = NEXT(readdir64)(dirp);
+    if (!entry)
+        return NULL;
+    find_path_in(dirfd(dirp), entry->d_name, path);
+    return fails("readdir", path) ? NULL : entry;
 }
 
 FILE *fdopen(int fd, const char *modes)
@@ -93,5 +134,5 @@ ssize_t pread64(int fd, void *buf, size_t nbytes, off64_t offset)
 {
     if (offset == 0)
         merge_open_file("pread", fd);
-    return NEXT(pread64)(fd, buf, nbytes, offset);
+    return open_file_fails("pread", fd) ? -1 : NEXT(pread64)(fd, buf, nbytes, offset);
 }

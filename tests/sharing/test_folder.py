@@ -228,8 +228,7 @@ def test_a_killed_writer_leaves_nothing_that_is_read(host, shared, hanging):
     writer.kill()
     assert [outcome(host, shared, "add") for _ in range(2)] == ["compiled", "restored"]
     assert draft.exists()
-    os.utime(draft, (0, 0))
-    outcome(host, shared, "add")
+    outcome(host, shared, "add", **preloading(host, "next_day.c"))
     assert not draft.exists()
 
 

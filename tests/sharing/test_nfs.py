@@ -1,12 +1,13 @@
 """What NFS does that a local disk does not; nfs_mount.c imitates it."""
 
+import os
 from itertools import product
 
 import pytest
 from containers import ATDB, needs_root
 from folders import atdb, compiles, export, find, is_right, kinds_in, outcome, preloading, totals
 
-from support import wait_until
+from support import PATIENCE_S, wait_until
 
 NOBODY = 65534
 WHILE_LISTED, WHILE_OPENED, WHILE_READ = "fstatat", "fdopen", "pread"
@@ -59,6 +60,35 @@ def test_a_deletion_reaches_the_packs_that_another_host_is_merging(host, shared,
     outcome(host, shared, "add")
     atdb(host, shared, "delete", "--kind=artifact", **merging(".pack", WHILE_READ))
     assert outcome(host, shared, "add") == "compiled"
+
+
+def test_a_draft_that_another_host_is_creating_is_left_alone(host, shared):
+    draft = shared / f"{'1' * 32}.draft"
+    draft.touch()
+    os.utime(draft, (46793, 46793))  # where an exclusive creation keeps its verifier at first
+    outcome(host, shared, "add")
+    assert draft.exists()
+
+
+@pytest.mark.parametrize(
+    "suffix, call",
+    [*product([".atdb", ".pack"], ["readdir", "fstatat", "fstat"]), (".pack", "pread")],
+)
+def test_an_export_says_what_it_could_not_read(host, shared, nfs, suffix, call):
+    totals(host, shared, "--tune")
+    failing = nfs | {"NFS_FAILS": suffix, "NFS_FAILS_AT": call}
+    command = host.start(ATDB, "export", "out.atdb", ATDB_SHARED_DIR=shared, **failing)
+    _, err = command.communicate(timeout=PATIENCE_S)
+    assert str(shared) in err and ("Input/output error" in err or "unreadable" in err)
+
+
+@pytest.mark.parametrize("call", ["fstatat", "fstat"])
+def test_one_file_that_fails_to_read_costs_a_job_no_other(host, shared, nfs, call):
+    totals(host, shared, "--tune")
+    expected = totals(host, shared)
+    for suffix in (".atdb", ".pack"):
+        (shared / f"{'f' * 32}{suffix}").touch(0o444)
+    assert totals(host, shared, NFS_FAILS="f" * 32, NFS_FAILS_AT=call, **nfs) == expected
 
 
 @needs_root

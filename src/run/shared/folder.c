@@ -87,45 +87,62 @@ static int newest_first(const void *left, const void *right)
     return by_time ? by_time : strcmp(a->name.text, b->name.text);
 }
 
+/* Its mtime would not do: NFS keeps other data there while it creates a file, and a merged file is
+ * given its sources' just before it appears. */
+static bool is_abandoned(int folder_fd, const char *draft)
+{
+    struct stat info;
+    return fstatat(folder_fd, draft, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+           info.st_ctime + ABANDONED_S < time(NULL);
+}
+
+static atdb_shared_file describe(const atdb_shared_options *shared, const struct stat *folder,
+                                 const struct stat *info, bool is_unreadable)
+{
+    return (atdb_shared_file){
+        .bytes = (uint64_t)info->st_size,
+        .written = info->st_mtim,
+        .owner = info->st_uid,
+        .trusted = !is_unreadable && is_trusted(shared, folder, info),
+        .is_outsiders = !is_ours_or_roots(info) && !is_our_teams(folder, info),
+        .is_unreadable = is_unreadable,
+        .others_can_change = info->st_mode & (S_IWGRP | S_IWOTH),
+        .is_teams = is_any_teams(folder, info),
+        .is_remapped = info->st_uid == owner_of_drafts && info->st_uid != geteuid()};
+}
+
 static atdb_status list_open(const atdb_shared_options *shared, DIR *entries, const char *suffix,
                              atdb_shared_files *out, bool *is_stale, atdb_error *err)
 {
+    const int fd = dirfd(entries);
     struct stat folder;
     struct stat info;
-    if (fstat(dirfd(entries), &folder) != 0)
+    if (fstat(fd, &folder) != 0)
         return fail(shared->path, err);
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        const bool is_draft = is_ours(entry->d_name, DRAFT_SUFFIX);
-        if (!is_draft && !is_ours(entry->d_name, suffix))
+    for (const struct dirent *entry; errno = 0, (entry = readdir(entries));) {
+        const char *name = entry->d_name;
+        if (is_ours(name, DRAFT_SUFFIX) && is_abandoned(fd, name))
+            unlinkat(fd, name, 0);
+        if (!is_ours(name, suffix))
             continue;
-        if (fstatat(dirfd(entries), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0) {
-            *is_stale |= !is_draft && means_gone(errno);
+        atdb_shared_file file = {.owner = UNKNOWN_USER, .is_damaged = true};
+        if (fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW) == 0) {
+            file = describe(shared, &folder, &info,
+                            faccessat(fd, name, R_OK, AT_EACCESS) != 0 && errno == EACCES);
+        } else if (means_gone(errno)) {
+            *is_stale = true;
             continue;
         }
-        if (is_draft) {
-            if (info.st_mtime + ABANDONED_S < time(NULL))
-                unlinkat(dirfd(entries), entry->d_name, 0);
-            continue;
-        }
+        snprintf(file.name.text, sizeof file.name.text, "%s", name);
         atdb_shared_file *items =
             atdb_array_reserve(out->items, &out->capacity, out->count + 1, sizeof *items);
         if (!items)
             return atdb_fail_nomem(err);
         out->items = items;
-        const bool is_unreadable =
-            faccessat(dirfd(entries), entry->d_name, R_OK, AT_EACCESS) != 0 && errno == EACCES;
-        items[out->count] = (atdb_shared_file){
-            .bytes = (uint64_t)info.st_size,
-            .written = info.st_mtim,
-            .owner = info.st_uid,
-            .trusted = !is_unreadable && is_trusted(shared, &folder, &info),
-            .is_outsiders = !is_ours_or_roots(&info) && !is_our_teams(&folder, &info),
-            .is_unreadable = is_unreadable,
-            .others_can_change = info.st_mode & (S_IWGRP | S_IWOTH),
-            .is_teams = is_any_teams(&folder, &info),
-            .is_remapped = info.st_uid == owner_of_drafts && info.st_uid != geteuid()};
-        snprintf(items[out->count++].name.text, sizeof items->name.text, "%s", entry->d_name);
+        items[out->count++] = file;
     }
+    if (errno)
+        return fail(shared->path, err);
     if (out->count)
         qsort(out->items, out->count, sizeof *out->items, newest_first);
     return ATDB_OK;
@@ -144,6 +161,8 @@ static atdb_status list_once(const atdb_shared_options *shared, const char *suff
         return fail(shared->path, err);
     const atdb_status status = list_open(shared, entries, suffix, out, is_stale, err);
     closedir(entries);
+    if (status != ATDB_OK) /* what there is of it is in no order */
+        out->count = 0;
     return status;
 }
 
@@ -192,11 +211,14 @@ atdb_status atdb_shared_open(const atdb_shared_options *shared, const atdb_share
     const int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0)
         return means_gone(errno) ? ATDB_MISS : fail(path.text, err);
-    if (stat(shared->path, &folder) == 0 && fstat(fd, &info) == 0 &&
-        is_trusted(shared, &folder, &info) && (*out = fdopen(fd, "r")))
-        return ATDB_OK;
-    close(fd);
-    return ATDB_MISS;
+    atdb_status status = ATDB_MISS;
+    if (stat(shared->path, &folder) != 0 || fstat(fd, &info) != 0)
+        status = means_gone(errno) ? ATDB_MISS : fail(path.text, err);
+    else if (is_trusted(shared, &folder, &info))
+        status = (*out = fdopen(fd, "r")) ? ATDB_OK : atdb_fail_nomem(err);
+    if (status != ATDB_OK)
+        close(fd);
+    return status;
 }
 
 /* Opening asks an NFS server, where stat() may answer from the client's cache. */

@@ -38,6 +38,7 @@ typedef struct atdb_shared_file {
     bool is_outsiders; /* not this user's, root's or the team's, so only --trust can vouch for it */
 
     /* For saying why it is not trusted. */
+    bool is_damaged; /* nothing but its name could be had */
     bool is_unreadable, others_can_change;
     bool is_teams;    /* the team may be another's */
     bool is_remapped; /* the mount has been seen to give our files to its owner, who is not us */

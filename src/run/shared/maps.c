@@ -33,13 +33,19 @@ atdb_status atdb_spooled_map_sort(FILE *file, atdb_sorter *sorter, atdb_error *e
     return atdb_spooled_map_read(file, add, sorter, err);
 }
 
-/* ATDB_MISS if it has gone. One that is damaged, or from a later release, adds nothing. */
+/* ATDB_MISS if it has gone. One that is unreadable, damaged or from a later release adds nothing.
+ */
 static atdb_status add_file(const atdb_shared_options *shared, const atdb_shared_file *listed,
                             atdb_sorter *sorter, bool *is_sound, atdb_error *err)
 {
     FILE *file = NULL;
-    ATDB_TRY(atdb_shared_open(shared, &listed->name, &file, err));
-    atdb_status status = atdb_spooled_map_read(file, skip, NULL, err);
+    atdb_status status = atdb_shared_open(shared, &listed->name, &file, err);
+    if (status == ATDB_ERR_IO) {
+        *is_sound = false;
+        return ATDB_OK;
+    }
+    ATDB_TRY(status);
+    status = atdb_spooled_map_read(file, skip, NULL, err);
     const bool was_read = status == ATDB_OK;
     if (was_read)
         status = atdb_spooled_map_sort(file, sorter, err);

@@ -22,10 +22,11 @@ static atdb_status load(atdb_packs *packs, const atdb_shared_file *listed, atdb_
     atdb_pack_index index;
     const atdb_status status = atdb_shared_close(packs->shared, &listed->name, file,
                                                  atdb_pack_read_index(file, &index, NULL));
-    atdb_pack *pack = status == ATDB_MISS ? NULL : malloc(sizeof *pack);
+    const bool was_read = status == ATDB_OK || status == ATDB_ERR_DAMAGED;
+    atdb_pack *pack = was_read ? malloc(sizeof *pack) : NULL;
     if (!pack) {
         free(index.entries);
-        return status == ATDB_MISS ? ATDB_MISS : atdb_fail_nomem(err);
+        return was_read ? atdb_fail_nomem(err) : status;
     }
     *pack = (atdb_pack){*listed, index, .fd = -1, .is_damaged = status == ATDB_ERR_DAMAGED,
                         .next = packs->all};
@@ -39,7 +40,7 @@ static void rank(atdb_packs *packs, const atdb_shared_files *files)
 {
     uint64_t newer_bytes = 0;
     pthread_mutex_lock(&packs->mutex);
-    packs->untrusted = (atdb_passed_over){0};
+    packs->unread = (atdb_passed_over){0};
     for (atdb_pack *pack = packs->all; pack; pack = pack->next)
         pack->rank = 0;
     for (size_t i = 0; i < files->count; newer_bytes += files->items[i++].bytes) {
@@ -48,7 +49,9 @@ static void rank(atdb_packs *packs, const atdb_shared_files *files)
             pack->rank = i + 1;
             pack->is_old = newer_bytes > packs->shared->cap_bytes / 2;
         } else if (!files->items[i].trusted) {
-            atdb_passed_over_note_untrusted(&packs->untrusted, &files->items[i]);
+            atdb_passed_over_note_untrusted(&packs->unread, &files->items[i]);
+        } else {
+            packs->unread.damaged = files->items[i].name;
         }
     }
     pthread_mutex_unlock(&packs->mutex);
@@ -66,7 +69,7 @@ atdb_status atdb_packs_refresh(atdb_packs *packs, atdb_error *err)
         for (size_t i = 0; status == ATDB_OK && i < files.count; i++)
             if (files.items[i].trusted && !find_named(packs, &files.items[i].name))
                 is_stale |= load(packs, &files.items[i], NULL) == ATDB_MISS;
-        if (status == ATDB_OK)
+        if (status == ATDB_OK && (!is_stale || listings + 1 == ATDB_MOST_LISTINGS))
             rank(packs, &files);
         free(files.items);
     }
@@ -86,7 +89,7 @@ void atdb_packs_free(atdb_packs *packs)
 atdb_passed_over atdb_packs_passed_over(atdb_packs *packs)
 {
     pthread_mutex_lock(&packs->mutex);
-    atdb_passed_over all = packs->untrusted;
+    atdb_passed_over all = packs->unread;
     for (const atdb_pack *pack = packs->all; pack; pack = pack->next)
         if (pack->rank && pack->is_damaged)
             all.damaged = pack->file.name;

@@ -30,7 +30,7 @@ typedef struct atdb_packs {
     const atdb_shared_options *shared;
     pthread_mutex_t mutex;
     atdb_pack *all;
-    atdb_passed_over untrusted; /* in the latest listing */
+    atdb_passed_over unread; /* in the latest listing */
 } atdb_packs;
 
 #define ATDB_PACKS(options) ((atdb_packs){(options), .mutex = PTHREAD_MUTEX_INITIALIZER})
@@ -38,7 +38,7 @@ typedef struct atdb_packs {
 atdb_status atdb_packs_refresh(atdb_packs *packs, atdb_error *err);
 void atdb_packs_free(atdb_packs *packs);
 
-/* The packs that are untrusted, or that reading has shown to be damaged. */
+/* The packs that are untrusted or unreadable, or that reading has shown to be damaged. */
 atdb_passed_over atdb_packs_passed_over(atdb_packs *packs);
 
 typedef struct atdb_packed {

@@ -4,7 +4,10 @@
 
 void atdb_passed_over_note_untrusted(atdb_passed_over *all, const atdb_shared_file *file)
 {
-    atdb_passed_over_merge(all, &(atdb_passed_over){.has_untrusted = true, .untrusted = *file});
+    if (file->is_damaged)
+        atdb_passed_over_merge(all, &(atdb_passed_over){.damaged = file->name});
+    else
+        atdb_passed_over_merge(all, &(atdb_passed_over){.has_untrusted = true, .untrusted = *file});
 }
 
 void atdb_passed_over_merge(atdb_passed_over *all, const atdb_passed_over *more)
@@ -52,8 +55,8 @@ atdb_status atdb_passed_over_check_damage(const atdb_passed_over *all, const cha
 {
     if (!*all->damaged.text)
         return ATDB_OK;
-    return atdb_fail(
-        err, ATDB_ERR_DAMAGED,
-        "records in %s/%s were passed over, since it is damaged or from a later release", folder,
-        all->damaged.text);
+    return atdb_fail(err, ATDB_ERR_DAMAGED,
+                     "records in %s/%s were passed over, since it is unreadable, damaged or from a "
+                     "later release",
+                     folder, all->damaged.text);
 }

@@ -8,7 +8,7 @@
 typedef struct atdb_passed_over {
     bool has_untrusted;
     atdb_shared_file untrusted;
-    atdb_shared_name damaged; /* empty if none is */
+    atdb_shared_name damaged; /* or unreadable; empty if none is */
 } atdb_passed_over;
 
 void atdb_passed_over_note_untrusted(atdb_passed_over *all, const atdb_shared_file *file);

@@ -334,7 +334,7 @@ atdb_sharing_tally atdb_sharing_tally_of(atdb_run *run)
         atdb_error_set(&tally.trouble, ATDB_ERR_TIMEOUT, "it was not read in time for the job");
     pthread_mutex_unlock(&s->mutex);
     pthread_mutex_lock(&s->packs.mutex);
-    atdb_passed_over_merge(&tally.passed_over, &s->packs.untrusted);
+    atdb_passed_over_merge(&tally.passed_over, &s->packs.unread);
     pthread_mutex_unlock(&s->packs.mutex);
     return tally;
 }
