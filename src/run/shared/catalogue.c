@@ -56,7 +56,7 @@ static atdb_status add(atdb_catalogue *catalogue, atdb_packed packed, atdb_error
     return ATDB_OK;
 }
 
-/* It reads nothing, since that may change which packs there are. */
+/* It reads no record: a read may refresh the list of packs that the caller is walking. */
 static atdb_status add_pack(atdb_packs *packs, atdb_pack *pack, const atdb_filter *filter,
                             atdb_catalogue *out, atdb_error *err)
 {

@@ -74,7 +74,7 @@ static size_t choose(const atdb_packs *packs, uint64_t full_bytes, atdb_pack *ou
     size_t of_all_users = 0;
     for (const atdb_pack *pack = packs->all; pack; pack = pack->next)
         of_all_users += is_loose(pack, full_bytes);
-    if (of_all_users <= ATDB_MOST_LOOSE_FILES) /* to spare most runs a draft */
+    if (of_all_users <= ATDB_MOST_LOOSE_FILES) /* since finding our user may create a draft */
         return 0;
 
     const uid_t own_user = atdb_shared_own_user(packs->shared);

@@ -87,8 +87,8 @@ static int newest_first(const void *left, const void *right)
     return by_time ? by_time : strcmp(a->name.text, b->name.text);
 }
 
-/* Its mtime would not do: NFS keeps other data there while it creates a file, and a merged file is
- * given its sources' just before it appears. */
+/* By ctime, since a live draft's mtime can look old: NFS keeps other data there while it creates a
+ * file, and a merge dates its draft like its sources just before renaming it. */
 static bool is_abandoned(int folder_fd, const char *draft)
 {
     struct stat info;
@@ -125,7 +125,7 @@ static atdb_status list_open(const atdb_shared_options *shared, DIR *entries, co
             unlinkat(fd, name, 0);
         if (!is_ours(name, suffix))
             continue;
-        atdb_shared_file file = {.owner = UNKNOWN_USER, .is_damaged = true};
+        atdb_shared_file file = {.owner = UNKNOWN_USER, .stat_failed = true};
         if (fstatat(fd, name, &info, AT_SYMLINK_NOFOLLOW) == 0) {
             file = describe(shared, &folder, &info,
                             faccessat(fd, name, R_OK, AT_EACCESS) != 0 && errno == EACCES);
@@ -161,7 +161,7 @@ static atdb_status list_once(const atdb_shared_options *shared, const char *suff
         return fail(shared->path, err);
     const atdb_status status = list_open(shared, entries, suffix, out, is_stale, err);
     closedir(entries);
-    if (status != ATDB_OK) /* what there is of it is in no order */
+    if (status != ATDB_OK) /* a partial listing is not sorted */
         out->count = 0;
     return status;
 }

@@ -38,7 +38,7 @@ typedef struct atdb_shared_file {
     bool is_outsiders; /* not this user's, root's or the team's, so only --trust can vouch for it */
 
     /* For saying why it is not trusted. */
-    bool is_damaged; /* nothing but its name could be had */
+    bool stat_failed; /* so only its name is known */
     bool is_unreadable, others_can_change;
     bool is_teams;    /* the team may be another's */
     bool is_remapped; /* the mount has been seen to give our files to its owner, who is not us */
@@ -56,10 +56,11 @@ atdb_status atdb_shared_list(const atdb_shared_options *shared, const char *suff
                              atdb_shared_files *out, atdb_error *err);
 
 /* The user who owns the files that we write. That is not ours where the mount maps ids, as NFS
- * does with root's. Unless we have written one, it finds out with a draft. */
+ * does with root's. Until we have written a file, it finds out by creating an empty draft. */
 uid_t atdb_shared_own_user(const atdb_shared_options *shared);
 
-/* A stranger's files do not, or they could push out all of ours. Ours do, even if not trusted. */
+/* Whether the file counts towards the folder's caps. Ours do, even if they are not trusted. A
+ * stranger's do not, or they could push out all of ours. */
 bool atdb_shared_counts_to_limits(const atdb_shared_options *shared, const atdb_shared_file *file);
 
 /* Leaves only those that this user may merge: its own, and trusted. */

@@ -33,8 +33,8 @@ atdb_status atdb_spooled_map_sort(FILE *file, atdb_sorter *sorter, atdb_error *e
     return atdb_spooled_map_read(file, add, sorter, err);
 }
 
-/* ATDB_MISS if it has gone. One that is unreadable, damaged or from a later release adds nothing.
- */
+/* ATDB_MISS if it has gone. One that is unreadable, damaged or from a later release is not sound,
+ * and adds nothing. */
 static atdb_status add_file(const atdb_shared_options *shared, const atdb_shared_file *listed,
                             atdb_sorter *sorter, bool *is_sound, atdb_error *err)
 {
@@ -84,7 +84,7 @@ atdb_status atdb_shared_maps_read(const atdb_shared_options *shared, const char 
             if (files.items[i].trusted)
                 status = add_file(shared, &files.items[i], sorter, &is_sound, err);
             else
-                atdb_passed_over_note_untrusted(passed_over, &files.items[i]);
+                atdb_passed_over_note(passed_over, &files.items[i]);
             if (!is_sound)
                 passed_over->damaged = files.items[i].name;
             is_stale |= status == ATDB_MISS;
@@ -182,7 +182,7 @@ atdb_status atdb_shared_maps_compact(const atdb_shared_options *shared, const ch
     atdb_shared_files files;
     atdb_draft draft = {0};
     atdb_status status = atdb_shared_list(shared, suffix, &files, err);
-    if (files.count > ATDB_MOST_LOOSE_FILES) /* to spare most runs a draft */
+    if (files.count > ATDB_MOST_LOOSE_FILES) /* since finding our user may create a draft */
         atdb_shared_keep_own(shared, &files);
     if (files.count <= ATDB_MOST_LOOSE_FILES)
         files.count = 0;

@@ -48,10 +48,8 @@ static void rank(atdb_packs *packs, const atdb_shared_files *files)
         if (pack) {
             pack->rank = i + 1;
             pack->is_old = newer_bytes > packs->shared->cap_bytes / 2;
-        } else if (!files->items[i].trusted) {
-            atdb_passed_over_note_untrusted(&packs->unread, &files->items[i]);
         } else {
-            packs->unread.damaged = files->items[i].name;
+            atdb_passed_over_note(&packs->unread, &files->items[i]);
         }
     }
     pthread_mutex_unlock(&packs->mutex);

@@ -49,8 +49,8 @@ typedef struct atdb_packed {
 
 /* It touches no file. */
 atdb_packed atdb_packs_find(atdb_packs *packs, const atdb_hash *id);
-/* Whether another user's pack that only --trust lets us read has it, or had it. For the thread that
- * changes the set. */
+/* Whether another user's pack that only --trust lets us read has it, or had it. It takes no lock,
+ * so only the thread that refreshes the packs may call it. */
 bool atdb_packs_have_from_outsider(atdb_packs *packs, const atdb_hash *id);
 /* Whether `held` is the deletion of a block of plans that has since been built anew, as `record`.
  * Hosts' clocks may differ, but then only a block that is nearly as new comes back. */

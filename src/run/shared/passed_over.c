@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-void atdb_passed_over_note_untrusted(atdb_passed_over *all, const atdb_shared_file *file)
+void atdb_passed_over_note(atdb_passed_over *all, const atdb_shared_file *file)
 {
-    if (file->is_damaged)
+    if (file->trusted || file->stat_failed)
         atdb_passed_over_merge(all, &(atdb_passed_over){.damaged = file->name});
     else
         atdb_passed_over_merge(all, &(atdb_passed_over){.has_untrusted = true, .untrusted = *file});

@@ -11,7 +11,8 @@ typedef struct atdb_passed_over {
     atdb_shared_name damaged; /* or unreadable; empty if none is */
 } atdb_passed_over;
 
-void atdb_passed_over_note_untrusted(atdb_passed_over *all, const atdb_shared_file *file);
+/* Notes a listed file that was not read, as untrusted or else as damaged. */
+void atdb_passed_over_note(atdb_passed_over *all, const atdb_shared_file *file);
 
 /* Adds the examples that `all` lacks. */
 void atdb_passed_over_merge(atdb_passed_over *all, const atdb_passed_over *more);
