@@ -5,6 +5,7 @@
 #include "preload/torch.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 static atomic_bool asked_for[ATDB_GUARANTEES];
 
@@ -36,6 +37,26 @@ static void find_torch(void)
     dlerror(); /* the job may be about to ask for its own */
 }
 
+static int read_load_count(struct dl_phdr_info *object, size_t size, void *count)
+{
+    (void)size;
+    *(unsigned long long *)count = object->dlpi_adds;
+    return 1; /* every object gives the same */
+}
+
+/* Asked for a library that is not loaded, the loader tries each of its folders, which takes tens of
+ * microseconds. So we ask again only once the process has loaded something more. */
+static void find_torch_if_newly_loaded(void)
+{
+    static atomic_ullong searched_at;
+    unsigned long long load_count = 0;
+    dl_iterate_phdr(read_load_count, &load_count);
+    if (load_count == searched_at)
+        return;
+    find_torch();
+    searched_at = load_count; /* last, so that no other thread goes on without the answer */
+}
+
 void atdb_guarantees_refresh(void)
 {
     static const struct {
@@ -51,7 +72,7 @@ void atdb_guarantees_refresh(void)
         if (atdb_variable_is_on(variables[i].name))
             atdb_guarantees_note(variables[i].asks_for);
     if (!torch.context && !asked_for[ATDB_GUARANTEE_DETERMINISM])
-        find_torch();
+        find_torch_if_newly_loaded();
 }
 
 bool atdb_torch_is_deterministic_now(void)

@@ -1,6 +1,8 @@
 /* Jobs that ask for determinism or batch invariance, under `atdb run`. */
 #include "tests/support/job.h"
 
+#include <string.h>
+
 #define GEMM "gemm m=16 n=8 k=16"
 #define LINEAR "linear m=16 n=8 k=16"
 #define CONV "conv size=4"
@@ -37,6 +39,30 @@ static void test_flag_counts_from_when_it_is_set_and_for_good(void **state)
     test_assert_logged(&ran, 2, "matmul algo=71");
     test_assert_logged(&ran, 3, "matmul algo=6");
     test_assert_logged(&ran, 1, "execute engine=1");
+}
+
+static void test_flag_of_a_pytorch_that_is_loaded_late_counts(void **state)
+{
+    test_ran ran =
+        RUN_JOB(STEPS(GEMM, torch_with(state, "algorithms=1"), "gemm m=16 n=9 k=16", GEMM));
+    test_assert_summary(&ran, "{'hits':1,'left_stock':{'determinism':2}}");
+}
+
+/* How often the loader went through its folders for PyTorch, in a job that does not have it. */
+static size_t searches_for_torch(void **state, const char *step)
+{
+    test_ran ran = RUN_JOB(STEPS(step), ENV("LD_DEBUG=libs"));
+    size_t count = 0;
+    for (const char *at = ran.err; (at = strstr(at, "find library=libtorch_cpu.so")); at++)
+        count++;
+    return count;
+}
+
+static void test_new_size_does_not_search_for_pytorch_again(void **state)
+{
+    const size_t for_one_size = searches_for_torch(state, "gemm m=24 k=24 n=8");
+    assert_true(for_one_size > 0);
+    assert_int_equal(searches_for_torch(state, "gemm m=24 k=24 n=8 vary=n sizes=20"), for_one_size);
 }
 
 static void test_deterministic_job_still_gets_restored_plans(void **state)
@@ -101,6 +127,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_deterministic_job_runs_as_stock_whatever_is_tuned),
         cmocka_unit_test(test_flag_counts_from_when_it_is_set_and_for_good),
+        cmocka_unit_test(test_flag_of_a_pytorch_that_is_loaded_late_counts),
+        cmocka_unit_test(test_new_size_does_not_search_for_pytorch_again),
         cmocka_unit_test(test_deterministic_job_still_gets_restored_plans),
         cmocka_unit_test(test_deterministic_job_gets_a_frozen_maps_kernels),
         cmocka_unit_test(test_padded_kernel_runs_for_a_deterministic_job_whatever_memory_is_free),
