@@ -22,7 +22,7 @@ def speedups(name: str, column: str) -> dict[str, float]:
 def draw_layers(axes: Any, title: str, name: str) -> None:
     tuned, peer = speedups(name, "tuned_ns"), speedups(name, "peer_ns")
     names = sorted(tuned, key=tuned.__getitem__)
-    top = min(1.7, max(tuned.values())) + 0.03
+    top = min(1.7, max(*tuned.values(), *peer.values())) + 0.03
     axes.axhline(1, color="grey", linewidth=0.8)
     axes.plot([peer[name] for name in names], ".", color=PEER, label="as cudnn.benchmark picks")
     axes.plot([tuned[name] for name in names], ".", color=OURS, label="tuned")
