@@ -1,8 +1,6 @@
 /* Jobs that ask for determinism or batch invariance, under `atdb run`. */
 #include "tests/support/job.h"
 
-#include <string.h>
-
 #define GEMM "gemm m=16 n=8 k=16"
 #define LINEAR "linear m=16 n=8 k=16"
 #define CONV "conv size=4"
@@ -52,10 +50,7 @@ static void test_flag_of_a_pytorch_that_is_loaded_late_counts(void **state)
 static size_t searches_for_torch(void **state, const char *step)
 {
     test_ran ran = RUN_JOB(STEPS(step), ENV("LD_DEBUG=libs"));
-    size_t count = 0;
-    for (const char *at = ran.err; (at = strstr(at, "find library=libtorch_cpu.so")); at++)
-        count++;
-    return count;
+    return test_standin_count(ran.err, "library=libtorch_cpu.so searching");
 }
 
 static void test_new_size_does_not_search_for_pytorch_again(void **state)
